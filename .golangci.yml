@@ -40,7 +40,7 @@ linters:
           list-mode: lax
           files: ["**/cmd/dblock/*.go", "!$test"]
           deny:
-            - { pkg: github.com/mysqldblock/mysql-dblock/internal/testdb, desc: test servers are not part of the product }
+            - { pkg: github.com/mysqldblock/mysql-dblock/internal/testing/testdb, desc: test servers are not part of the product }
             - { pkg: github.com/pressly/goose, desc: the command goes through package migrate }
 
 formatters:

@@ -16,10 +16,10 @@ build:
 	go build -o bin/ ./cmd/dblock
 
 server:
-	@go run ./internal/testdb/ensure
+	@go run ./internal/testing/testdb/ensure
 
 demo: server build
-	@go run ./internal/demo bin/dblock
+	@go run ./internal/testing/demo bin/dblock
 
 # The slowest package goes first. "make lint" does the vetting.
 test: server
@@ -29,18 +29,18 @@ test-all:
 	@set -e; for server in $(SERVERS); do echo "== $$server"; DBLOCK_TEST_SERVER=$$server $(MAKE) --no-print-directory test; done
 
 test-install: server $(GOOSE)
-	DBLOCK_TEST_GOOSE=$(GOOSE) go test -count=1 -tags install -timeout 30m $(TESTFLAGS) ./internal/install
+	DBLOCK_TEST_GOOSE=$(GOOSE) go test -count=1 -tags install -timeout 30m $(TESTFLAGS) ./internal/testing/install
 
 test-examples: server
 	go test -count=1 -tags examples $(TESTFLAGS) ./examples/...
 
 faults:
-	go test -count=1 -v -timeout 2h -tags faults ./internal/faults $(FAULTFLAGS)
+	go test -count=1 -v -timeout 2h -tags faults ./internal/testing/faults $(FAULTFLAGS)
 
 bench: build
-	internal/testdb/fetch.sh mysql-8.4
-	internal/testdb/fetch.sh mariadb
-	go run ./internal/bench $(BENCHFLAGS)
+	internal/testing/testdb/fetch.sh mysql-8.4
+	internal/testing/testdb/fetch.sh mariadb
+	go run ./internal/testing/bench $(BENCHFLAGS)
 
 lint: $(LINT)
 	$(LINT) run ./...
@@ -52,7 +52,7 @@ lint-examples:
 	examples/lint.sh
 
 generate:
-	go run ./internal/sqltext/generate
+	go run ./internal/testing/generate
 
 dist:
 	mkdir -p $(DIST)/sql

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
-	"github.com/mysqldblock/mysql-dblock/internal/testdb"
+	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
 // Do runs a job on one node at a time, however long it takes.

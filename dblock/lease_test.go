@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
-	"github.com/mysqldblock/mysql-dblock/internal/testdb"
+	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
 func TestGrantRefusesASecondButNotAnotherLock(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mysqldblock/mysql-dblock/internal/testdb"
+	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
 var classpath string

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
-	"github.com/mysqldblock/mysql-dblock/internal/testdb"
+	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 	"github.com/mysqldblock/mysql-dblock/migrate"
 	migrations "github.com/mysqldblock/mysql-dblock/sql"
 )

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/mysqldblock/mysql-dblock/internal/testdb"
+	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
 func TestMain(m *testing.M) { os.Exit(testdb.Main(m)) }

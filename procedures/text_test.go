@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
-	"github.com/mysqldblock/mysql-dblock/internal/testdb"
+	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 	migrations "github.com/mysqldblock/mysql-dblock/sql"
 )
 

@@ -16,11 +16,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
-	"github.com/mysqldblock/mysql-dblock/internal/connect"
-	"github.com/mysqldblock/mysql-dblock/internal/crontab"
-	"github.com/mysqldblock/mysql-dblock/internal/daemon"
-	"github.com/mysqldblock/mysql-dblock/internal/plain"
-	"github.com/mysqldblock/mysql-dblock/internal/process"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/crontab"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/daemon"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
 )
 
 func (a *app) cronCommand() *cobra.Command {

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mysqldblock/mysql-dblock/internal/connect"
-	"github.com/mysqldblock/mysql-dblock/internal/doctor"
-	"github.com/mysqldblock/mysql-dblock/internal/plain"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/doctor"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
 )
 
 func (a *app) doctorCommand() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
-	"github.com/mysqldblock/mysql-dblock/internal/crontab"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/crontab"
 )
 
 // textFlag is text that is not empty. An unset variable in --dsn "$X" or

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mysqldblock/mysql-dblock/internal/connect"
-	"github.com/mysqldblock/mysql-dblock/internal/plain"
-	"github.com/mysqldblock/mysql-dblock/internal/process"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
 )
 
 // Exit statuses of dblock's own. They are those of timeout(1) and env(1).

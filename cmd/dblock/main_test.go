@@ -14,8 +14,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/mysqldblock/mysql-dblock/internal/process"
-	"github.com/mysqldblock/mysql-dblock/internal/testdb"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
+	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
 // With this variable set the test binary is the command, so that the race detector watches it too.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mysqldblock/mysql-dblock/internal/connect"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
 	"github.com/mysqldblock/mysql-dblock/migrate"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
-	"github.com/mysqldblock/mysql-dblock/internal/process"
-	"github.com/mysqldblock/mysql-dblock/internal/supervise"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/job"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
 )
 
 // askTime bounds the retries of one request for the lock, so that a server that has fallen silent is an error soon.
@@ -20,7 +20,7 @@ const askTime = 10 * time.Second
 // once is a command to run in the foreground, under a lock.
 type once struct {
 	key     dblock.Key
-	command supervise.Command
+	command job.Command
 	// The tick is the current one of ticks, or else fixedTick, which may be zero.
 	ticks     *cron.Schedule
 	fixedTick time.Time
@@ -155,8 +155,8 @@ func (o once) run(signals context.Context, lease *dblock.Lease) (exit process.Ex
 // conclude turns the outcome into dblock's exit.
 func (o once) conclude(exit process.Exit, err error) error {
 	_, refused := errors.AsType[*dblock.Refusal](err)
-	_, failed := errors.AsType[supervise.ExitError](err)
-	_, onlyFailed := err.(supervise.ExitError) //nolint:errorlint // wrapped, it has something of dblock's with it
+	_, failed := errors.AsType[job.ExitError](err)
+	_, onlyFailed := err.(job.ExitError) //nolint:errorlint // wrapped, it has something of dblock's with it
 	stopped, signalled := errors.AsType[interrupted](err)
 	switch {
 	case errors.Is(err, dblock.ErrExhausted):
@@ -166,7 +166,7 @@ func (o once) conclude(exit process.Exit, err error) error {
 		return exitError{status: int(o.refusedStatus)}
 	case errors.Is(err, dblock.ErrLost):
 		return err
-	case errors.Is(err, supervise.ErrTimeout):
+	case errors.Is(err, job.ErrTimeout):
 		return exitError{exitTimeout, err}
 	case errors.Is(err, process.ErrNotFound):
 		return exitError{exitNotFound, err}

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
-	"github.com/mysqldblock/mysql-dblock/internal/connect"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
 )
 
 // onLocks makes a command of work, which gets the key that parse finds in the arguments.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
-	"github.com/mysqldblock/mysql-dblock/internal/plain"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
 )
 
 // printTable aligns rows under a header. Cells may hold anyone's text.

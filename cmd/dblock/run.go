@@ -9,8 +9,8 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
-	"github.com/mysqldblock/mysql-dblock/internal/process"
-	"github.com/mysqldblock/mysql-dblock/internal/supervise"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/job"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
 )
 
 const defaultKillAfter = 10 * time.Second
@@ -23,7 +23,7 @@ type runFlags struct {
 }
 
 func (a *app) runCommand() *cobra.Command {
-	f := runFlags{once: once{command: supervise.Command{TTL: dblock.DefaultTTL, Grace: defaultKillAfter}}}
+	f := runFlags{once: once{command: job.Command{TTL: dblock.DefaultTTL, Grace: defaultKillAfter}}}
 	cmd := &cobra.Command{
 		Use:   "run NAME [flags] {-- COMMAND [ARG...] | -c 'SHELL LINE'}",
 		Short: "Run a command if this host gets the lock",

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
-	"github.com/mysqldblock/mysql-dblock/internal/testdb"
+	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
 func TestTheAllowanceIsAMinuteOrHalfTheInterval(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
-	"github.com/mysqldblock/mysql-dblock/internal/testdb"
+	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
 // node is a scheduler, with what it has reported and logged.

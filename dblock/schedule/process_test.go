@@ -17,7 +17,7 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
-	"github.com/mysqldblock/mysql-dblock/internal/testdb"
+	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
 const (

@@ -1,0 +1,61 @@
+package crontab_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mysqldblock/mysql-dblock/internal/cli/crontab"
+)
+
+func zone(t *testing.T, name string) *time.Location {
+	z, err := crontab.LoadZone(name)
+	require.NoError(t, err)
+	return z
+}
+
+func TestNearestZoneWins(t *testing.T) {
+	o := onUTC
+	o.Zone, o.HostZone = zone(t, "Asia/Tokyo"), zone(t, "America/Lima")
+	file, err := crontab.Read("tab", strings.NewReader(`TZ=Africa/Cairo
+@daily a
+CRON_TZ=Europe/Oslo
+# dblock: zone=Asia/Dubai
+@daily b
+@daily c
+CRON_TZ=
+@daily d`), o)
+	require.NoError(t, err)
+	var got []string
+	for _, job := range file.Jobs {
+		got = append(got, job.Zone.String()+job.Schedule.Next(o.Now).Format(" 15:04-07"))
+	}
+	assert.Equal(t, []string{"Asia/Tokyo 00:00+09", "Asia/Dubai 00:00+04", "Europe/Oslo 00:00+01", "Asia/Tokyo 00:00+09"}, got)
+}
+
+func TestHostThatIsNotOnUTCAllYearIsAskedForAZone(t *testing.T) {
+	readOn := func(host, text string) error {
+		o := onUTC
+		o.HostZone = zone(t, host)
+		_, err := crontab.Read("tab", strings.NewReader(text), o)
+		return err
+	}
+	err := readOn("Europe/London", "@every 1m a\n@daily b\n@daily c")
+	require.Error(t, err)
+	assert.Regexp(t, `^tab:2: .*CRON_TZ.*--zone$`, err.Error())
+	assert.NoError(t, readOn("Europe/London", "CRON_TZ=UTC\n@daily a"))
+	assert.NoError(t, readOn("Atlantic/Reykjavik", "@daily a"))
+}
+
+func TestZoneMustMeanTheSameOnEveryHost(t *testing.T) {
+	refusedAt(t, "CRON_TZ=Local\n@daily a", 1, "host to host")
+	refusedAt(t, "CRON_TZ=Europe/Olso\n@daily a", 1, "unknown time zone")
+
+	o := onUTC
+	o.Zone = time.Local
+	_, err := crontab.Read("tab", strings.NewReader("@daily a"), o)
+	assert.ErrorContains(t, err, "host to host")
+}

@@ -1,0 +1,127 @@
+package daemon
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"log/slog"
+	"sync"
+
+	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
+)
+
+const (
+	// tailSize is how much of a run's output is kept for the hook.
+	tailSize = 64 << 10
+	// batchSize is how much is gathered for one write, when lines come fast.
+	batchSize = 32 << 10
+)
+
+// capture has the lines that a command prints passed on, each tagged with job. Once ctx has
+// ended, they are dropped if nobody reads them. Call the result when the command has ended:
+// it returns the end of the output.
+func (d *daemon) capture(ctx context.Context, job string, spec *process.Spec) func() []byte {
+	last := &tail{}
+	stream := func(name string, to *outlet) *tagger {
+		t := &tagger{ctx: ctx, to: to, tail: last, tag: "[" + plain.Text(job) + "] "}
+		if d.JSON {
+			t.json = d.logger(&t.batch).With("job", job, "stream", name)
+		}
+		t.lines = process.NewLineWriter(t.add)
+		return t
+	}
+	stdout, stderr := stream("stdout", d.stdout), stream("stderr", d.stderr)
+	spec.Stdout, spec.Stderr = stdout, stderr
+	return func() []byte {
+		stdout.close()
+		stderr.close()
+		return last.lines()
+	}
+}
+
+// A tagger is one stream of one command.
+type tagger struct {
+	ctx   context.Context
+	to    *outlet
+	tail  *tail
+	lines io.WriteCloser
+	tag   string
+	// json is nil for text.
+	json *slog.Logger
+
+	batch    bytes.Buffer
+	dropping bool
+}
+
+func (t *tagger) Write(p []byte) (int, error) {
+	defer t.flush()
+	return t.lines.Write(p)
+}
+
+func (t *tagger) close() {
+	_ = t.lines.Close() // it cannot fail
+	t.flush()
+}
+
+func (t *tagger) add(line []byte) {
+	t.tail.add(line)
+	if t.json != nil {
+		t.json.Info("output", "line", string(line))
+	} else {
+		separator := t.tag
+		for column := range bytes.SplitSeq(line, []byte("\t")) { // a tab is harmless, unlike other control characters
+			t.batch.WriteString(separator)
+			if printable(column) {
+				t.batch.Write(column)
+			} else {
+				t.batch.WriteString(plain.Text(string(column)))
+			}
+			separator = "\t"
+		}
+		t.batch.WriteByte('\n')
+	}
+	if t.batch.Len() >= batchSize {
+		t.flush()
+	}
+}
+
+// printable finds the usual text, which needs no copy and no escapes.
+func printable(text []byte) bool {
+	for _, b := range text {
+		if b < ' ' || b > '~' {
+			return false
+		}
+	}
+	return true
+}
+
+func (t *tagger) flush() {
+	if t.batch.Len() > 0 && !t.dropping {
+		t.dropping = !t.to.write(t.ctx, t.batch.String())
+	}
+	t.batch.Reset()
+}
+
+// tail keeps the end of a command's output.
+type tail struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (t *tail) add(line []byte) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.text = append(append(t.text, line...), '\n'); len(t.text) > 2*tailSize {
+		t.text = append(t.text[:0], t.lines()...)
+	}
+}
+
+// lines returns the whole lines that fit in tailSize.
+func (t *tail) lines() []byte {
+	if len(t.text) <= tailSize {
+		return t.text
+	}
+	_, whole, _ := bytes.Cut(t.text[len(t.text)-tailSize-1:], []byte("\n"))
+	return whole
+}

@@ -1,7 +1,0 @@
-// Package manual holds the tests that keep the pages in docs/ true.
-//
-// After a change to a procedure's answers, or to a call in docs/sql.md, this
-// writes the server's answers into that page:
-//
-//	go test ./internal/manual -run TestReferenceShowsWhatTheServerAnswers -update
-package manual

@@ -1,0 +1,117 @@
+//go:build faults
+
+package faults
+
+import (
+	"bytes"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
+)
+
+// clientVariable turns the test binary into a client, and holds its plan.
+const clientVariable = "DBLOCK_FAULTS_CLIENT"
+
+const workersPerClient = 2
+
+type plan struct {
+	DSN   string
+	Seed  uint64
+	Round int
+	// Number is unique among a test's clients.
+	Number int64
+}
+
+// runClient works until its input ends, and then closes its output. It keeps
+// its pool until it is killed, since exiting would hide an open transaction.
+func runClient(text string) {
+	var p plan
+	if err := json.Unmarshal([]byte(text), &p); err != nil {
+		panic(err)
+	}
+	db, err := sql.Open("mysql", p.DSN)
+	if err != nil {
+		panic(err)
+	}
+	db.SetMaxIdleConns(8)
+	client, record := dblock.New(db), &recorder{lastID: p.Number << 32}
+
+	var stop atomic.Bool
+	var working sync.WaitGroup
+	for i := range int64(workersPerClient) {
+		w := worker{record, db, client, rand.New(rand.NewPCG(p.Seed, uint64(p.Number<<8|i))), p.Round}
+		working.Go(func() {
+			for !stop.Load() {
+				w.turn()
+			}
+		})
+	}
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	stop.Store(true)
+	working.Wait()
+	_ = os.Stdout.Close()
+	time.Sleep(3 * patience)
+	panic(fmt.Sprintf("nobody ended this client, which has %d connections", db.Stats().OpenConnections))
+}
+
+// A clientProcess is the test's side of [runClient].
+type clientProcess struct {
+	cmd    *exec.Cmd
+	input  io.Closer
+	stderr bytes.Buffer
+	// history and err are set once idle is closed.
+	history      []operation
+	err          error
+	idle, exited chan struct{}
+}
+
+func startClient(p plan) (*clientProcess, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	text, err := json.Marshal(p)
+	if err != nil {
+		return nil, err
+	}
+	c := &clientProcess{cmd: exec.Command(self), idle: make(chan struct{})}
+	if c.input, err = c.cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	// StdoutPipe would be closed at the exit, with records still in it.
+	records, stdout, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = stdout.Close() }()
+	go func() {
+		defer close(c.idle)
+		c.history, c.err = readHistory(records)
+		_ = records.Close()
+	}()
+	c.cmd.Env = append(os.Environ(), clientVariable+"="+string(text))
+	c.cmd.Stdout, c.cmd.Stderr = stdout, &c.stderr
+	c.exited, err = testdb.Spawn(c.cmd)
+	return c, err
+}
+
+// kill sends SIGKILL, and reports a client that had died by itself.
+func (c *clientProcess) kill() error {
+	_ = c.cmd.Process.Kill() // it may have exited already
+	<-c.exited
+	<-c.idle
+	if c.cmd.ProcessState.Exited() || c.stderr.Len() > 0 {
+		return fmt.Errorf("a client crashed: %v\n%s", c.cmd.ProcessState, &c.stderr)
+	}
+	return c.err
+}
