@@ -3,7 +3,6 @@ package procedures_test
 import (
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -27,6 +26,6 @@ func TestWhatIsInstalledIsWhatThisFolderSays(t *testing.T) {
 		text, err := os.ReadFile(row["name"] + ".sql")
 		require.NoError(t, err)
 		require.Equal(t, sqltext.Body(string(text), db.MariaDB()), sqltext.Body(row["body"], db.MariaDB()), `run "make generate"`)
-		require.Equal(t, strings.TrimSuffix(string(text), ";\n"), sqltext.Procedures(known)[row["name"]], `run "make generate"`)
+		require.Equal(t, sqltext.Code(string(text)), sqltext.Code(sqltext.Procedures(known)[row["name"]]+";"), `run "make generate"`)
 	}
 }

@@ -14,6 +14,8 @@ var (
 	mariaOnly = regexp.MustCompile(`(?s)/\*M!\d*(.*?)\*/`)
 	comments  = regexp.MustCompile(`(?s)--[ \n][^\n]*|/\*.*?\*/`)
 	literals  = regexp.MustCompile(`\\'|''`)
+	remark    = regexp.MustCompile(`^(--|#|/\*([^!+M]|M[^!]))`)
+	tokens    = regexp.MustCompile(`(?s)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`[^`]*`" + `|/\*M?!\d*|/\*.*?\*/|(?:--[ \t]|#)[^\n]*|--(?:\r?\n|$)|[\w$@.]+|\S`)
 )
 
 // Procedures returns, by name, the CREATE statement of each procedure that
@@ -30,6 +32,19 @@ func Procedures(migrations []Migration) map[string]string {
 		}
 	}
 	return procedures
+}
+
+// Code reduces SQL to its words, so that two texts that differ only in comments
+// and layout compare equal. The comments that a server runs, /*! */ and /*M! */,
+// are code, and so are an optimizer's hints.
+func Code(text string) string {
+	var words []string
+	for _, token := range tokens.FindAllString(text, -1) {
+		if !remark.MatchString(token) {
+			words = append(words, token)
+		}
+	}
+	return strings.Join(words, " ")
 }
 
 // Body reduces a CREATE PROCEDURE statement, or a body as a server shows it,

@@ -13,6 +13,8 @@ import (
 type Migration struct {
 	Version int64
 	Name    string
+	// Text is the whole file.
+	Text string
 	// Statements keep the comments above them and lose their last semicolon.
 	Statements []string
 }
@@ -34,7 +36,7 @@ func Migrations(fsys fs.FS) ([]Migration, error) {
 		if err != nil {
 			return nil, err
 		}
-		migrations = append(migrations, Migration{version, name, upStatements(string(text))})
+		migrations = append(migrations, Migration{version, name, string(text), upStatements(string(text))})
 	}
 	return migrations, nil
 }

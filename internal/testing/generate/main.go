@@ -1,6 +1,5 @@
-// Command generate writes the next migration in sql/, for the procedures whose
-// text in procedures/ differs from what the migrations install. Run it with
-// "make generate".
+// Command generate writes the migration that takes the last release's
+// procedures to those in procedures/. Run it with "make generate".
 package main
 
 import (
@@ -13,60 +12,64 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
 )
 
-const (
-	header = "-- Code generated from procedures/ by \"make generate\". DO NOT EDIT.\n"
-	enter  = `-- A procedure keeps the mode and the character set of the session that created it.
-SET @dblock_sql_mode = @@sql_mode, @dblock_client = @@character_set_client, @dblock_collation = @@collation_connection;
-` + sqltext.SetCreationMode + ";\n"
-	leave = `
-SET sql_mode = @dblock_sql_mode, character_set_client = @dblock_client, collation_connection = @dblock_collation;
-SET @dblock_sql_mode = NULL, @dblock_client = NULL, @dblock_collation = NULL;
-`
-)
+// released is the last version that users may have applied. A generated migration after it is rewritten.
+const released = 2
 
 func main() {
-	if err := generate(); err != nil {
+	report, err := generate(".")
+	if err != nil {
 		log.Fatal(err)
 	}
+	fmt.Println(report)
 }
 
-func generate() error {
-	migrations, err := sqltext.Migrations(os.DirFS("sql"))
+func generate(root string) (report string, err error) {
+	folder := filepath.Join(root, "sql")
+	migrations, err := sqltext.Migrations(os.DirFS(folder))
 	if err != nil {
-		return err
+		return "", err
 	}
-	files, err := filepath.Glob("procedures/*.sql")
+	var kept, drafts []sqltext.Migration
+	for _, migration := range migrations {
+		if migration.Version > released && strings.HasPrefix(migration.Text, header) {
+			drafts = append(drafts, migration)
+		} else {
+			kept = append(kept, migration)
+		}
+	}
+	wanted, err := readProcedures(filepath.Join(root, "procedures"))
 	if err != nil {
-		return err
+		return "", err
 	}
-	installed := sqltext.Procedures(migrations)
-	var up, down string
+	version := kept[len(kept)-1].Version + 1
+	name, text := fmt.Sprintf("%05d_procedures.sql", version), render(version, sqltext.Procedures(kept), wanted)
+	if text == "" && len(drafts) == 0 || len(drafts) == 1 && drafts[0].Name == name && sqltext.Code(drafts[0].Text) == sqltext.Code(text) {
+		return "sql/ is up to date", nil
+	}
+	for _, draft := range drafts {
+		if err := os.Remove(filepath.Join(folder, draft.Name)); err != nil {
+			return "", err
+		}
+	}
+	if text == "" {
+		return "the procedures are the last release's, and need no migration", nil
+	}
+	return "wrote sql/" + name, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o644)
+}
+
+// readProcedures returns each CREATE statement, by name.
+func readProcedures(folder string) (map[string]string, error) {
+	files, err := filepath.Glob(filepath.Join(folder, "*.sql"))
+	if err != nil {
+		return nil, err
+	}
+	procedures := map[string]string{}
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		name := strings.TrimSuffix(filepath.Base(file), ".sql")
-		create := strings.TrimSuffix(strings.TrimSpace(string(text)), ";")
-		if create != installed[name] {
-			up += replace(name, create)
-			down += replace(name, installed[name])
-		}
+		procedures[strings.TrimSuffix(filepath.Base(file), ".sql")] = strings.TrimSuffix(strings.TrimSpace(string(text)), ";")
 	}
-	if up == "" {
-		fmt.Println("sql/ is up to date")
-		return nil
-	}
-	path := fmt.Sprintf("sql/%05d_procedures.sql", migrations[len(migrations)-1].Version+1)
-	fmt.Println("writing", path)
-	return os.WriteFile(path, []byte(header+"\n-- +goose Up\n"+enter+up+leave+"\n-- +goose Down\n"+enter+down+leave), 0o644)
-}
-
-// replace drops a procedure and, unless create is empty, makes it anew.
-func replace(name, create string) string {
-	text := "\nDROP PROCEDURE IF EXISTS " + name + ";\n"
-	if create != "" {
-		text += "-- +goose StatementBegin\n" + create + ";\n-- +goose StatementEnd\n"
-	}
-	return text
+	return procedures, nil
 }
