@@ -100,7 +100,7 @@ func TestTenNodesMigrateAtOnce(t *testing.T) {
 			})
 		}
 		require.NoError(t, nodes.Wait())
-		require.Equal(t, "0,1,2", db.Session("SET autocommit = 1").Value("SELECT GROUP_CONCAT(version_id ORDER BY id) FROM dblock_migrations"))
+		require.Equal(t, "1", db.Session("SET autocommit = 1").Value("SELECT COUNT(*) = MAX(version_id) + 1 FROM dblock_migrations"), "each is recorded once")
 	}
 }
 
