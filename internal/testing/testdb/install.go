@@ -37,7 +37,7 @@ func FindInstall(name string) (*Install, error) {
 	var folders []string
 	if name == "local" {
 		folders = append(filepath.SplitList(os.Getenv("PATH")), "/usr/sbin")
-		names = []string{"mysql-8.4", "mariadb", "mysql-8.0", "mysql-9", "mysql-5.7"}
+		names = []string{"mysql-8.4", "mariadb", "mysql-8.0", "mysql-9", "mariadb-11", "mysql-5.7"}
 	}
 	for _, name := range names {
 		dir := filepath.Join(Root(), ".cache", "servers", name)
