@@ -1,5 +1,5 @@
 # DBLOCK_TEST_SERVER picks the server for every target: see docs/development.md.
-SERVERS := mysql-5.7 mysql-8.0 mysql-8.4 mysql-9 mariadb
+SERVERS := mysql-5.7 mysql-8.0 mysql-8.4 mysql-9 mariadb mariadb-11
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 DIST ?= dist
@@ -10,7 +10,7 @@ GOOSE := $(TOOLS)/goose-3.30.2/goose
 # The race detector needs a C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build server demo test test-all test-install test-examples faults bench lint lint-examples generate dist
+.PHONY: build server demo test test-all test-slow test-install test-examples faults bench lint lint-examples generate dist
 
 build:
 	go build -o bin/ ./cmd/dblock
@@ -27,6 +27,13 @@ test: server
 
 test-all:
 	@set -e; for server in $(SERVERS); do echo "== $$server"; DBLOCK_TEST_SERVER=$$server $(MAKE) --no-print-directory test; done
+
+# Tests that need a minute or so of real time are named TestSlow..., in files with the build tag "slow".
+SLOW = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.?*' --exclude-dir=node_modules '^func TestSlow' .)))
+
+# They mostly wait, so many go at once.
+test-slow: server
+	go test -count=1 -vet=off -tags slow -run '^TestSlow' -timeout 30m -p 4 -parallel 16 $(TESTFLAGS) $(or $(SLOW),./...)
 
 test-install: server $(GOOSE)
 	DBLOCK_TEST_GOOSE=$(GOOSE) go test -count=1 -tags install -timeout 30m $(TESTFLAGS) ./internal/testing/install
