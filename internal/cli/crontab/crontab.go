@@ -81,7 +81,7 @@ func Read(name string, r io.Reader, o Options) (*File, error) {
 		return nil, err
 	}
 
-	p := &parser{name: name, options: o, warned: map[string]bool{}, locks: newLockNames(), zones: newZones(o)}
+	p := &parser{name: name, options: o, warned: map[string]bool{}, lineOfLock: map[string]int{}, zones: newZones(o)}
 	for line := range strings.Lines(text) {
 		p.line++
 		if len(p.errs) == maxErrors {
@@ -114,11 +114,11 @@ type parser struct {
 	options Options
 	line    int
 
-	env     environment
-	pending settings // waiting for their job
-	zones   *zones
-	locks   *lockNames
-	tzLine  int // of the TZ assignment in force
+	env        environment
+	pending    settings // waiting for their job
+	zones      *zones
+	lineOfLock map[string]int
+	tzLine     int // of the TZ assignment in force
 
 	file   File
 	warned map[string]bool

@@ -49,7 +49,7 @@ func (p *parser) readJob(line string) error {
 		p.warn(p.line, `this job is named %s after its line, so editing the line makes it a new job: `+
 			`put "# dblock: name=..." above it`, job.ID)
 	}
-	if err := p.locks.claim(job); err != nil {
+	if err := p.claimName(job); err != nil {
 		return err
 	}
 	p.warnOfLikelySlips(job)

@@ -9,8 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/text/collate"
-	"golang.org/x/text/language"
+	"github.com/mysqldblock/mysql-dblock/internal/lockname"
 )
 
 const (
@@ -53,27 +52,13 @@ func derivedID(expr, command string) string {
 	return fmt.Sprintf("%s-%x", prefix, sum[:6])
 }
 
-// lockNames finds names that the database would take for one. Its collation is
-// the Unicode Collation Algorithm at the first level, less trailing spaces.
-type lockNames struct {
-	collator *collate.Collator
-	lines    map[[2]string]int
-}
-
-func newLockNames() *lockNames {
-	return &lockNames{collate.New(language.Und, collate.Loose), map[[2]string]int{}}
-}
-
-func (l *lockNames) claim(job Job) error {
-	key := [2]string{l.key(job.Type), l.key(job.ID)}
-	if line, taken := l.lines[key]; taken {
+// claimName refuses a job whose lock an earlier one has.
+func (p *parser) claimName(job Job) error {
+	key := lockname.Fold(job.Type, job.ID)
+	if line, taken := p.lineOfLock[key]; taken {
 		return fmt.Errorf(`the job on line %d is also named %s/%s (case, accents and trailing spaces do not count): `+
 			`give each a name of its own with "# dblock: name=..."`, line, job.Type, job.ID)
 	}
-	l.lines[key] = job.Line
+	p.lineOfLock[key] = job.Line
 	return nil
-}
-
-func (l *lockNames) key(part string) string {
-	return string(l.collator.KeyFromString(new(collate.Buffer), strings.TrimRight(part, " ")))
 }
