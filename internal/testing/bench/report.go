@@ -27,10 +27,7 @@ func printRates(works []work, results map[series]*result) {
 func printRatios(results map[series]*result) {
 	fmt.Println("\n| Work | Against | Clients | Median | Range |\n|---|---|--:|--:|---|")
 	for _, pair := range [][2]string{
-		{lease, floor}, {stripped, floor}, {thinnest, floor},
-		{lease, shedLock}, {stripped, shedLock}, {thinnest, shedLock},
-		{refused, bareRefused}, {strippedRefused, bareRefused}, {thinRefused, bareRefused},
-		{classic, oldRecipe}, {manyRows, fewRows},
+		{lease, floor}, {lease, shedLock}, {refused, bareRefused}, {classic, oldRecipe}, {manyRows, fewRows},
 	} {
 		for _, clients := range clientCounts {
 			ours, theirs := results[series{pair[0], clients}], results[series{pair[1], clients}]

@@ -58,8 +58,8 @@ func (s *site) database(setup ...string) (*sql.DB, *mysql.Config, error) {
 	return db, config, err
 }
 
-// migrated makes a database with dblock installed, and that many free locks in it, and runs setup there.
-func (s *site) migrated(rows int, setup ...string) (*sql.DB, *mysql.Config, error) {
+// migrated makes a database with dblock installed, and that many free locks in it.
+func (s *site) migrated(rows int) (*sql.DB, *mysql.Config, error) {
 	db, config, err := s.database()
 	if err == nil {
 		_, err = migrate.Up(context.Background(), db)
@@ -70,9 +70,6 @@ func (s *site) migrated(rows int, setup ...string) (*sql.DB, *mysql.Config, erro
 			(%s, token, kind, grant_state, owner, request_id, granted_at, changed_at)
 			SELECT %s, 1, 'lease', 'released', 'bench', LEFT(UUID(), 26), NOW(), NOW() FROM %s`,
 			recipeColumns, recipeValues("dblock"), numbers(rows)))
-	}
-	if err == nil {
-		err = execAll(db, setup...)
 	}
 	return db, config, err
 }

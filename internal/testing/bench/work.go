@@ -24,35 +24,27 @@ type work struct {
 }
 
 const (
-	floor           = "floor: two bare UPDATEs"
-	thinnest        = "the floor inside procedures"
-	stripped        = "stripped: Acquire, Release"
-	strippedRefused = "stripped: refused"
-	lease           = "dblock: Acquire, Release"
-	shedLock        = "ShedLock's statements"
-	refused         = "dblock: refused"
-	bareRefused     = "bare UPDATE: refused"
-	thinRefused     = "bare read inside a procedure: refused"
-	classic         = "dblock: Lock, Unlock, 10,000 rows"
-	oldRecipe       = "old recipe, 10,000 rows"
-	fewRows         = "dblock: Acquire, Release, 1,000 rows"
-	manyRows        = "dblock: Acquire, Release, 1,000,000 rows"
+	floor       = "floor: two bare UPDATEs"
+	lease       = "dblock: Acquire, Release"
+	shedLock    = "ShedLock's statements"
+	refused     = "dblock: refused"
+	bareRefused = "bare UPDATE: refused"
+	classic     = "dblock: Lock, Unlock, 10,000 rows"
+	oldRecipe   = "old recipe, 10,000 rows"
+	fewRows     = "dblock: Acquire, Release, 1,000 rows"
+	manyRows    = "dblock: Acquire, Release, 1,000,000 rows"
 )
 
 func allWork() []work {
 	return []work{
 		{floor, 0, prepareFloor},
-		{thinnest, 0, prepareThinnest},
-		{stripped, 0, withClient(acquireAndRelease, strippedProcedures...)},
 		{lease, 0, withClient(acquireAndRelease)},
 		{shedLock, 0, prepareShedLock},
 		{"dblock: Do", 0, withClient(do)},
 		{"dblock: DoTick, with history", 0, withClient(doRun)},
 		{"GET_LOCK, RELEASE_LOCK", 0, prepareGetLock},
 		{bareRefused, 0, prepareBareRefusal},
-		{thinRefused, 0, prepareThinRefusal},
-		{strippedRefused, 0, withRefusal(strippedProcedures...)},
-		{refused, 0, withRefusal()},
+		{refused, 0, prepareRefusal},
 		{classic, 10_000, withClient(lockAndUnlock)},
 		{oldRecipe, 10_000, prepareRecipe},
 		{fewRows, 1_000, withClient(acquireAndRelease)},
@@ -74,9 +66,9 @@ func (w work) lockFor(client, clients, n int) string {
 
 func key(lock string) dblock.Key { return dblock.Key{Type: "bench", ID: lock} }
 
-func withClient(use func(context.Context, *dblock.Client, dblock.Key) error, setup ...string) preparation {
+func withClient(use func(context.Context, *dblock.Client, dblock.Key) error) preparation {
 	return func(s *site, rows int) (operation, error) {
-		db, _, err := s.migrated(max(rows, smallTable), setup...)
+		db, _, err := s.migrated(max(rows, smallTable))
 		locks := dblock.New(db)
 		return func(ctx context.Context, lock string) error { return use(ctx, locks, key(lock)) }, err
 	}
@@ -108,19 +100,17 @@ func lockAndUnlock(ctx context.Context, locks *dblock.Client, key dblock.Key) er
 	return lock.Unlock(ctx)
 }
 
-func withRefusal(setup ...string) preparation {
-	return func(s *site, _ int) (operation, error) {
-		db, _, err := s.migrated(smallTable, setup...)
-		if err != nil {
-			return nil, err
-		}
-		locks := dblock.New(db)
-		_, err = locks.Acquire(context.Background(), key("0"), dblock.WithTTL(24*time.Hour))
-		return func(ctx context.Context, _ string) error {
-			if _, err := locks.Acquire(ctx, key("0")); !errors.Is(err, dblock.ErrHeld) {
-				return errors.Join(fmt.Errorf("%q was not refused", key("0")), err)
-			}
-			return nil
-		}, err
+func prepareRefusal(s *site, _ int) (operation, error) {
+	db, _, err := s.migrated(smallTable)
+	if err != nil {
+		return nil, err
 	}
+	locks := dblock.New(db)
+	_, err = locks.Acquire(context.Background(), key("0"), dblock.WithTTL(24*time.Hour))
+	return func(ctx context.Context, _ string) error {
+		if _, err := locks.Acquire(ctx, key("0")); !errors.Is(err, dblock.ErrHeld) {
+			return errors.Join(fmt.Errorf("%q was not refused", key("0")), err)
+		}
+		return nil
+	}, err
 }
