@@ -16,14 +16,22 @@ import (
 	"github.com/mysqldblock/mysql-dblock/dblock"
 )
 
-// cpuTimes reads the time that the server and this process have run for. They are zero without Linux's /proc.
+// cpuTime reads the time that a process has run for. It is zero without Linux's /proc.
+func cpuTime(pid int) time.Duration {
+	process, _ := procfs.NewProc(pid)
+	stat, _ := process.Stat()
+	return time.Duration(stat.CPUTime() * float64(time.Second))
+}
+
+// peakMegabytes reads the most memory that a process has had resident. It is zero without Linux's /proc.
+func peakMegabytes(pid int) float64 {
+	process, _ := procfs.NewProc(pid)
+	status, _ := process.NewStatus()
+	return float64(status.VmHWM) / 1e6
+}
+
 func (s *site) cpuTimes() (server, client time.Duration) {
-	read := func(pid int) time.Duration {
-		process, _ := procfs.NewProc(pid)
-		stat, _ := process.Stat()
-		return time.Duration(stat.CPUTime() * float64(time.Second))
-	}
-	return read(s.server.Local.PID()), read(os.Getpid())
+	return cpuTime(s.server.Local.PID()), cpuTime(os.Getpid())
 }
 
 func printCosts(s *site) error {

@@ -1,5 +1,5 @@
-// Command bench measures dblock beside other ways to lock, on servers of its
-// own with durable commits. Run it with "make bench"; docs/performance.md has the method.
+// Command bench measures dblock beside other ways to lock and to schedule, on servers of
+// its own with durable commits. Run it with "make bench"; docs/performance.md has the method.
 package main
 
 import (
@@ -7,8 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"regexp"
-	"slices"
+	"os"
 	"strings"
 	"time"
 
@@ -17,34 +16,59 @@ import (
 
 var (
 	servers = flag.String("servers", "mysql-8.4,mariadb", "the servers to measure, by `name`")
-	rounds  = flag.Int("rounds", 9, "how many turns each kind of work gets")
-	turn    = flag.Duration("turn", 500*time.Millisecond, "how long one turn lasts")
-	delay   = flag.Duration("delay", 0, "sleep this long before each request, in place of a network")
-	only    = flag.String("only", "", "measure only the work whose name matches `regexp`")
-	recipe  = flag.String("recipe", "", "the SQL `file` that installs the old recipe; without it, that is not measured")
+	chosen  = flag.String("sections", "locks,quartz,nodes,jobs,idle", "what to measure, by `name`")
 	command = flag.String("command", "bin/dblock", "the built command, whose memory is measured")
+
+	rounds = flag.Int("rounds", 9, "locks: how many turns each kind of work gets")
+	turn   = flag.Duration("turn", 500*time.Millisecond, "locks: how long one turn lasts")
+	delay  = flag.Duration("delay", 0, "locks: sleep this long before each request, in place of a network")
+	only   = flag.String("only", "", "locks: measure only the work whose name matches `regexp`")
+	recipe = flag.String("recipe", "", "locks: the SQL `file` that installs the old recipe; without it, that is not measured")
+
+	jobs  = flag.Int("jobs", 1000, "how many jobs a fleet has; the sections jobs and idle take ten times as many")
+	ticks = flag.Int("ticks", 5, "how many of a fleet's ticks are measured")
+	warm  = flag.Int("warm", 3, "how many ticks a fleet has before those, to warm up")
+	idle  = flag.Duration("idle", 30*time.Second, "how long an idle node is watched")
 )
 
-var clientCounts = []int{1, 16}
+// Each section prints its own figures.
+var sections = map[string]func(*site) error{
+	"locks":  measureLocks,
+	"quartz": measureAgainstQuartz,
+	"nodes":  measureManyNodes,
+	"jobs":   measureManyJobs,
+	"idle":   measureIdleNode,
+}
 
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
-	wanted, err := regexp.Compile(*only)
-	if err != nil {
-		log.Fatal("bench: -only: ", err)
+	if dsn := os.Getenv(nodeVariable); dsn != "" {
+		if err := runNode(dsn); err != nil {
+			log.Fatal("bench: a node: ", err)
+		}
+		return
 	}
-	if *rounds < 1 || *turn <= 0 {
-		log.Fatal("bench: -rounds and -turn must be above zero")
+	if min(*rounds, *jobs, *ticks) < 1 || min(*turn, *idle) <= 0 || *warm < 0 {
+		log.Fatal("bench: counts and times must be above zero")
 	}
-	for name := range strings.SplitSeq(*servers, ",") {
-		if err := benchmark(name, wanted); err != nil {
-			log.Fatalf("bench: %s: %v", name, err)
+	for name := range strings.SplitSeq(*chosen, ",") {
+		if sections[name] == nil {
+			log.Fatalf("bench: there is no section %q: choose from %s", name, flag.Lookup("sections").DefValue)
+		}
+	}
+	for server := range strings.SplitSeq(*servers, ",") {
+		for name := range strings.SplitSeq(*chosen, ",") {
+			fmt.Printf("\n## %s: %s\n", server, name)
+			if err := onNewServer(server, sections[name]); err != nil {
+				log.Fatalf("bench: %s: %s: %v", server, name, err)
+			}
 		}
 	}
 }
 
-func benchmark(name string, wanted *regexp.Regexp) (err error) {
+// onNewServer keeps a section from paying for the writes of the one before.
+func onNewServer(name string, section func(*site) error) (err error) {
 	// The buffer pool and the redo log are sized for a million rows. All else is the server's default.
 	server, err := testdb.StartLocal(testdb.Options{Name: name, Durable: true, Args: []string{
 		"--innodb-buffer-pool-size=1G", "--loose-innodb-log-file-size=512M", "--loose-innodb-redo-log-capacity=1G",
@@ -55,16 +79,5 @@ func benchmark(name string, wanted *regexp.Regexp) (err error) {
 	defer func() { err = errors.Join(err, server.Close()) }()
 	s := &site{server: server}
 	defer s.close()
-
-	works := slices.DeleteFunc(allWork(), func(w work) bool {
-		return !wanted.MatchString(w.name) || (w.name == oldRecipe && *recipe == "")
-	})
-	results, err := measureAll(s, works)
-	if err != nil {
-		return err
-	}
-	fmt.Printf("\n## %s\n", name)
-	printRates(works, results)
-	printRatios(results)
-	return printCosts(s)
+	return section(s)
 }

@@ -4,11 +4,31 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"regexp"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 )
+
+var clientCounts = []int{1, 16}
+
+func measureLocks(s *site) error {
+	wanted, err := regexp.Compile(*only)
+	if err != nil {
+		return fmt.Errorf("-only: %w", err)
+	}
+	works := slices.DeleteFunc(allWork(), func(w work) bool {
+		return !wanted.MatchString(w.name) || (w.name == oldRecipe && *recipe == "")
+	})
+	results, err := measureAll(s, works)
+	if err != nil {
+		return err
+	}
+	printRates(works, results)
+	printRatios(results)
+	return printCosts(s)
+}
 
 // A series is one kind of work at one number of clients.
 type series struct {

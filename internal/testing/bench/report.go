@@ -23,23 +23,31 @@ func printRates(works []work, results map[series]*result) {
 	}
 }
 
-// printRatios divides rates of the same round, and gives their median and range.
 func printRatios(results map[series]*result) {
-	fmt.Println("\n| Work | Against | Clients | Median | Range |\n|---|---|--:|--:|---|")
+	fmt.Println("\n| Work | Against | Clients | Median (range) |\n|---|---|--:|---|")
 	for _, pair := range [][2]string{
 		{lease, floor}, {lease, shedLock}, {refused, bareRefused}, {classic, oldRecipe}, {manyRows, fewRows},
 	} {
 		for _, clients := range clientCounts {
 			ours, theirs := results[series{pair[0], clients}], results[series{pair[1], clients}]
 			if ours == nil || theirs == nil {
-				fmt.Printf("| %s | %s | %d | not measured | |\n", pair[0], pair[1], clients)
+				fmt.Printf("| %s | %s | %d | not measured |\n", pair[0], pair[1], clients)
 				continue
 			}
-			ratios := make([]float64, len(ours.rates))
-			for round := range ratios {
-				ratios[round] = ours.rates[round] / theirs.rates[round]
-			}
-			fmt.Printf("| %s | %s | %d | %.2f | %.2f to %.2f |\n", pair[0], pair[1], clients, quantile(ratios, 0.5), slices.Min(ratios), slices.Max(ratios))
+			fmt.Printf("| %s | %s | %d | %s |\n", pair[0], pair[1], clients, ratio(ours.rates, theirs.rates))
 		}
 	}
+}
+
+// ratio divides figures of the same round, and gives their median and range.
+func ratio(above, below []float64) string {
+	ratios := make([]float64, len(above))
+	for round := range ratios {
+		ratios[round] = above[round] / below[round]
+	}
+	return spread(ratios)
+}
+
+func spread(values []float64) string {
+	return fmt.Sprintf("%.2f (%.2f–%.2f)", quantile(values, 0.5), slices.Min(values), slices.Max(values))
 }

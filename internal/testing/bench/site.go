@@ -18,9 +18,13 @@ import (
 type site struct {
 	server *testdb.Server
 	pools  []*sql.DB
+	nodes  []*node
 }
 
 func (s *site) close() {
+	for _, n := range s.nodes {
+		n.kill()
+	}
 	for _, db := range s.pools {
 		_ = db.Close() // the server goes next
 	}

@@ -1,0 +1,187 @@
+package main
+
+import (
+	"database/sql"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A fleet is some nodes that share a database and its jobs.
+type fleet struct {
+	site  *site
+	db    *sql.DB
+	name  string
+	jobs  int
+	nodes []*node
+	// notice is how far ahead a tick is set. It grows until the nodes are at rest well before their tick.
+	notice time.Duration
+
+	// Each of these has a figure for each tick. busiest is the share of the runs that one node took.
+	seconds, callsPerRun, serverCPU, nodeCPU, busiest []float64
+}
+
+func (s *site) startFleet(name string, db *sql.DB, nodes, jobs int, program func(i int) *exec.Cmd) (*fleet, error) {
+	f := &fleet{site: s, db: db, name: name, jobs: jobs, notice: 4*time.Second + time.Duration(jobs)*time.Millisecond}
+	for i := range nodes {
+		n, err := startNode(program(i))
+		if err != nil {
+			return nil, err
+		}
+		s.nodes, f.nodes = append(s.nodes, n), append(f.nodes, n)
+	}
+	_, err := f.ask("")
+	return f, err
+}
+
+func (s *site) dblockFleet(nodes, jobs int) (*fleet, error) {
+	db, config, err := s.migrated(0)
+	if err != nil {
+		return nil, err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	return s.startFleet("dblock", db, nodes, jobs, func(int) *exec.Cmd {
+		cmd := exec.Command(self)
+		cmd.Env = append(os.Environ(), nodeVariable+"="+config.FormatDSN())
+		return cmd
+	})
+}
+
+// ask returns each node's answer.
+func (f *fleet) ask(order string) (answers [][]string, err error) {
+	answers = make([][]string, len(f.nodes))
+	for i, n := range f.nodes {
+		if answers[i], err = n.ask(order); err != nil {
+			return nil, err
+		}
+	}
+	return answers, nil
+}
+
+// calls counts the procedure calls that the server has had, from anyone.
+func (f *fleet) calls() (count float64, err error) {
+	err = f.db.QueryRow("SHOW GLOBAL STATUS LIKE 'Com_call_procedure'").Scan(new(string), &count)
+	return count, err
+}
+
+func (f *fleet) cpuSeconds() (server, nodes float64) {
+	for _, n := range f.nodes {
+		nodes += cpuTime(n.cmd.Process.Pid).Seconds()
+	}
+	return cpuTime(f.site.server.Local.PID()).Seconds(), nodes
+}
+
+// dueAt makes every job due daily at the time of tick, and waits until the nodes have come to rest.
+func (f *fleet) dueAt(tick time.Time) error {
+	if _, err := f.ask(fmt.Sprint(f.jobs, tick.UTC().Format(" 5 4 15 * * ?"))); err != nil {
+		return err
+	}
+	for start := time.Now(); time.Since(start) < 5*time.Minute; {
+		before, err := f.calls()
+		if err != nil {
+			return err
+		}
+		time.Sleep(500 * time.Millisecond)
+		var running int
+		if err := f.db.QueryRow(`SELECT COUNT(*) FROM information_schema.processlist
+			WHERE command IN ('Query', 'Execute') AND id <> CONNECTION_ID()`).Scan(&running); err != nil {
+			return err
+		}
+		if after, err := f.calls(); err != nil || (running == 0 && int(after-before) <= len(f.site.nodes)) {
+			return err
+		}
+	}
+	return fmt.Errorf("%s's nodes never came to rest", f.name)
+}
+
+// awaitRuns waits until each job has run once, and returns the last start and how many runs each node had.
+func (f *fleet) awaitRuns(tick time.Time) (last time.Time, shares []int, err error) {
+	ran := map[string]bool{}
+	shares = make([]int, len(f.nodes))
+	for len(ran) < f.jobs {
+		if time.Since(tick) > 5*time.Minute {
+			return last, nil, fmt.Errorf("%s ran only %d of %d jobs", f.name, len(ran), f.jobs)
+		}
+		time.Sleep(200 * time.Millisecond)
+		answers, err := f.ask("")
+		if err != nil {
+			return last, nil, err
+		}
+		for i, runs := range answers {
+			shares[i] += len(runs)
+			for _, run := range runs {
+				job, text, _ := strings.Cut(run, ":")
+				ms, err := strconv.ParseInt(text, 10, 64)
+				// Quartz fires up to 2 ms ahead.
+				if err != nil || ran[job] || ms < tick.UnixMilli()-2 {
+					return last, nil, fmt.Errorf("%s ran a job twice, or before the tick at %d: %q", f.name, tick.UnixMilli(), run)
+				}
+				ran[job], last = true, time.UnixMilli(max(ms, last.UnixMilli()))
+			}
+		}
+	}
+	return last, shares, nil
+}
+
+// tick has every job run once. A tick that found the nodes still busy with their schedule is done over.
+func (f *fleet) tick(measured bool) error {
+	const rest = 1500 * time.Millisecond
+	tick := time.Now().Add(f.notice).Round(time.Second)
+	if err := f.dueAt(tick); err != nil {
+		return err
+	}
+	if late := rest - time.Until(tick); late > 0 {
+		f.notice += late + 2*time.Second
+		if err := f.drain(tick); err != nil {
+			return err
+		}
+		return f.tick(measured)
+	}
+	time.Sleep(time.Until(tick) - rest)
+	serverBefore, nodesBefore := f.cpuSeconds()
+	callsBefore, err := f.calls()
+	if err != nil {
+		return err
+	}
+	last, shares, err := f.awaitRuns(tick)
+	if err != nil {
+		return err
+	}
+	calls, err := f.calls()
+	server, nodes := f.cpuSeconds()
+	log.Printf("%s, %d jobs: %v to the last start; runs by node %v", f.name, f.jobs, last.Sub(tick), shares)
+	if measured {
+		f.seconds = append(f.seconds, last.Sub(tick).Seconds())
+		f.callsPerRun = append(f.callsPerRun, (calls-callsBefore)/float64(f.jobs))
+		f.serverCPU, f.nodeCPU = append(f.serverCPU, server-serverBefore), append(f.nodeCPU, nodes-nodesBefore)
+		f.busiest = append(f.busiest, float64(slices.Max(shares))/float64(f.jobs))
+	}
+	return err
+}
+
+// drain discards the runs of a tick that was set too late for every job to be sure of it.
+func (f *fleet) drain(tick time.Time) error {
+	time.Sleep(time.Until(tick))
+	for {
+		time.Sleep(3 * time.Second)
+		if answers, err := f.ask(""); err != nil || len(slices.Concat(answers...)) == 0 {
+			return err
+		}
+	}
+}
+
+// megabytes is the peak memory of the fleet's largest node.
+func (f *fleet) megabytes() (peak float64) {
+	for _, n := range f.nodes {
+		peak = max(peak, peakMegabytes(n.cmd.Process.Pid))
+	}
+	return peak
+}
