@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [crontables, examples, faults, install, slow]
+  build-tags: [crontables, examples, faults, install, quartz, slow]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused
@@ -32,11 +32,12 @@ linters:
             - github.com/mysqldblock/mysql-dblock/internal/timeline
         cron:
           list-mode: strict
-          files: ["**/dblock/cron/*.go", "**/internal/timeline/*.go", "!$test"]
+          files: ["**/dblock/cron/*.go", "**/internal/duration/*.go", "**/internal/timeline/*.go", "!$test"]
           allow:
             - $gostd
+            - github.com/mysqldblock/mysql-dblock/internal/duration
           deny:
-            - { pkg: database/sql, desc: expressions and shares of time know no database }
+            - { pkg: database/sql, desc: expressions and lengths of time know no database }
         lockname:
           list-mode: strict
           files: ["**/internal/lockname/*.go", "!$test"]
@@ -87,7 +88,7 @@ linters:
         # "go mod tidy" in a user's module records what these tests import.
         go-sum:
           list-mode: lax
-          files: ["**/dblock/*_test.go", "**/dblock/cron/*_test.go", "**/dblock/schedule/*_test.go", "**/internal/testing/testdb/*.go", "!**/cmd/dblock/*.go"]
+          files: ["**/dblock/*_test.go", "**/dblock/cron/*_test.go", "**/dblock/schedule/*_test.go", "**/internal/testing/testdb/*.go", "!**/testdb/*_test.go", "!**/cmd/dblock/*.go"]
           deny:
             - { pkg: github.com/Shopify/toxiproxy, desc: it would enter every user's go.sum }
             - { pkg: github.com/ory/dockertest, desc: it would enter every user's go.sum }

@@ -6,6 +6,8 @@ DIST ?= dist
 TOOLS := $(CURDIR)/.cache/tools
 LINT := $(TOOLS)/golangci-lint-2.15.0/golangci-lint
 GOOSE := $(TOOLS)/goose-3.30.2/goose
+# Unpacks a server, unless the source of test servers is one of its arguments.
+ENSURE := go run ./internal/testing/testdb/ensure
 
 # The race detector needs a C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
@@ -16,13 +18,15 @@ build:
 	go build -o bin/ ./cmd/dblock
 
 server:
-	@go run ./internal/testing/testdb/ensure
+	@$(ENSURE)
 
-demo: server build
+demo: build
+	@$(ENSURE) dsn docker
 	@go run ./internal/testing/demo bin/dblock
 
 # The slowest package goes first. "make lint" does the vetting.
-test: server
+test:
+	@$(ENSURE) docker
 	go test $(RACE) -count=1 -vet=off -p 3 -parallel 6 $(TESTFLAGS) ./procedures ./...
 
 test-all:
@@ -32,10 +36,12 @@ test-all:
 SLOW = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.?*' --exclude-dir=node_modules '^func TestSlow' .)))
 
 # They mostly wait, so many go at once.
-test-slow: server
+test-slow:
+	@$(ENSURE) docker
 	go test -count=1 -vet=off -tags slow -run '^TestSlow' -timeout 30m -p 4 -parallel 16 $(TESTFLAGS) $(or $(SLOW),./...)
 
-test-install: server $(GOOSE)
+test-install: $(GOOSE)
+	@$(ENSURE) docker
 	DBLOCK_TEST_GOOSE=$(GOOSE) go test -count=1 -tags install -timeout 30m $(TESTFLAGS) ./internal/testing/install
 
 test-examples: server

@@ -5,17 +5,13 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"fmt"
-	"net"
 	"os"
-	"os/exec"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
-
-	"github.com/mysqldblock/mysql-dblock/migrate"
 )
 
 var (
@@ -62,6 +58,8 @@ type Database struct {
 	*sql.DB
 	Config *mysql.Config
 	t      testing.TB
+	// container names the Docker container whose port Config leads straight to, if any.
+	container string
 }
 
 // Empty gives the test a database of its own.
@@ -70,15 +68,16 @@ func (s *Server) Empty(t testing.TB) *Database {
 	config, drop, err := s.Scratch()
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, drop()) })
-	return newDatabase(t, config)
+	d := newDatabase(t, config)
+	d.container = s.container
+	return d
 }
 
 // Migrated is [Server.Empty] with dblock installed.
 func (s *Server) Migrated(t testing.TB) *Database {
 	t.Helper()
 	d := s.Empty(t)
-	_, err := migrate.Up(t.Context(), d.DB)
-	require.NoError(t, err)
+	d.Install(Latest)
 	return d
 }
 
@@ -86,6 +85,13 @@ func newDatabase(t testing.TB, config *mysql.Config) *Database {
 	d := &Database{DB: open(config), Config: config, t: t}
 	t.Cleanup(func() { _ = d.Close() }) // it fails on a connection that the test has broken
 	return d
+}
+
+// reopen opens another pool at the same address.
+func (d *Database) reopen(config *mysql.Config) *Database {
+	other := newDatabase(d.t, config)
+	other.container = d.container
+	return other
 }
 
 func uniqueName() string { return "dblock_" + strings.ToLower(rand.Text()[:12]) }
@@ -102,7 +108,7 @@ func (d *Database) With(params string) *Database {
 	}
 	config, err := mysql.ParseDSN(d.DSN() + separator + params)
 	require.NoError(d.t, err)
-	return newDatabase(d.t, config)
+	return d.reopen(config)
 }
 
 // At opens another pool on the database, by way of another address.
@@ -120,7 +126,7 @@ func (d *Database) As(privileges string) *Database {
 	d.Run(fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'", config.User, config.Passwd))
 	d.t.Cleanup(func() { d.Run("DROP USER IF EXISTS " + config.User) })
 	d.Run(fmt.Sprintf("GRANT %s ON %s.* TO %s", privileges, config.DBName, config.User))
-	return newDatabase(d.t, config)
+	return d.reopen(config)
 }
 
 // Run executes a statement that must succeed.
@@ -153,24 +159,4 @@ func (d *Database) SetGlobal(name, value string) {
 	before := d.Value("SELECT @@global." + name)
 	d.Run("SET GLOBAL " + name + " = " + value)
 	d.t.Cleanup(func() { d.Run("SET GLOBAL " + name + " = " + before) })
-}
-
-// Tool prepares a client program, such as mysql or mysqldump, to connect to the database.
-func (d *Database) Tool(name string, args ...string) *exec.Cmd {
-	d.t.Helper()
-	source := Source()
-	if source == "dsn" || source == "docker" {
-		source = "local"
-	}
-	install, err := FindInstall(source)
-	if err != nil {
-		install = &Install{Env: os.Environ()} // the client may be on PATH without a server
-	}
-	connect := []string{"--socket=" + d.Config.Addr}
-	if host, port, err := net.SplitHostPort(d.Config.Addr); err == nil {
-		connect = []string{"--protocol=tcp", "--host=" + host, "--port=" + port}
-	}
-	cmd := install.Tool(name, append(append(connect, args...), "--user="+d.Config.User, d.Config.DBName)...)
-	cmd.Env = append(cmd.Env[:len(cmd.Env):len(cmd.Env)], "MYSQL_PWD="+d.Config.Passwd)
-	return cmd
 }

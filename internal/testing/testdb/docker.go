@@ -1,41 +1,61 @@
 package testdb
 
 import (
-	"context"
+	"bufio"
 	"errors"
 	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
 	"time"
-
-	"github.com/ory/dockertest/v3"
-	"github.com/ory/dockertest/v3/docker"
 )
 
-func dockerAnswers() bool {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-	defer cancel()
-	pool, err := dockertest.NewPool("")
-	return err == nil && pool.Client.PingWithContext(ctx) == nil
+// containerProgram prepares the program in ./container, which alone imports dockertest.
+func containerProgram(args ...string) *exec.Cmd {
+	cmd := exec.Command("go", append([]string{"run", "./internal/testing/testdb/container"}, args...)...)
+	cmd.Dir = Root()
+	return cmd
 }
 
-func startDocker() (*Server, error) {
-	pool, err := dockertest.NewPool("")
-	if err != nil {
-		return nil, fmt.Errorf("docker: %w", err)
+var dockerAnswers = sync.OnceValue(func() bool { return containerProgram("ping").Run() == nil })
+
+// startDocker starts a server with args. If there are afterShutdown arguments,
+// SHUTDOWN starts it again with those too, on the same data and port.
+func startDocker(args, afterShutdown []string) (*Server, error) {
+	command := slices.Concat([]string{"mysqld", maxConnections}, notDurable, args)
+	if afterShutdown != nil {
+		script := `docker-entrypoint.sh "$@" && exec docker-entrypoint.sh "$@" ` + strings.Join(afterShutdown, " ")
+		command = append([]string{"sh", "-c", script, "sh"}, command...)
 	}
-	container, err := pool.RunWithOptions(&dockertest.RunOptions{
-		Repository:   "mysql",
-		Tag:          "8.4",
-		Env:          []string{"MYSQL_ALLOW_EMPTY_PASSWORD=yes"},
-		Cmd:          append([]string{maxConnections}, notDurable...),
-		PortBindings: map[docker.Port][]docker.PortBinding{"3306/tcp": {{HostIP: "127.0.0.1"}}},
-	}, func(host *docker.HostConfig) {
-		host.AutoRemove = true
-		host.PublishAllPorts = false
-	})
+	name := uniqueName()
+	var complaint strings.Builder
+	keeper := containerProgram(append([]string{"run", name}, command...)...)
+	keeper.Stderr = &complaint
+	outliveGroup(keeper)
+	// The container lasts until this pipe is closed, as it is when this process dies.
+	lifeline, err := keeper.StdinPipe()
 	if err != nil {
-		return nil, fmt.Errorf("docker: %w", err)
+		return nil, err
 	}
-	server := &Server{Config: rootConfig("127.0.0.1:" + container.GetPort("3306/tcp")), stop: container.Close}
+	output, err := keeper.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := keeper.Start(); err != nil {
+		return nil, err
+	}
+	server := &Server{container: name, stop: func() error {
+		if err := errors.Join(lifeline.Close(), keeper.Wait()); err != nil {
+			return fmt.Errorf("docker: %s: %w", strings.TrimSpace(complaint.String()), err)
+		}
+		return nil
+	}}
+	address, err := bufio.NewReader(output).ReadString('\n')
+	if err != nil {
+		return nil, errors.Join(errors.New("no container was started"), server.Close())
+	}
+	server.Config = rootConfig(strings.TrimSpace(address))
 	if err := awaitServer(server.Config, 3*time.Minute, nil); err != nil {
 		return nil, errors.Join(err, server.Close())
 	}

@@ -64,6 +64,10 @@ func describe(path string) (*Install, error) {
 	if install.Base != "/usr" { // Debian's packages, unpacked elsewhere, bring libraries along
 		libraries, _ := filepath.Glob(filepath.Join(install.Base, "lib", "*-linux-gnu"))
 		install.Env = append(install.Env, "LD_LIBRARY_PATH="+strings.Join(libraries, ":"))
+		// The client needs one of these to log in to MySQL 8.4.
+		if plugins, _ := filepath.Glob(filepath.Join(install.Base, "lib", "*-linux-gnu", "libmariadb3", "plugin")); len(plugins) > 0 {
+			install.Env = append(install.Env, "MARIADB_PLUGIN_DIR="+plugins[0])
+		}
 	}
 	version, err := install.command(path, "--version").CombinedOutput()
 	if err != nil {

@@ -1,13 +1,10 @@
 package testdb
 
 import (
-	"context"
 	"database/sql"
 	"errors"
 
 	"github.com/go-sql-driver/mysql"
-
-	"github.com/mysqldblock/mysql-dblock/migrate"
 )
 
 // Scratch makes an empty database, for use outside a test.
@@ -20,7 +17,7 @@ func (s *Server) Scratch() (config *mysql.Config, drop func() error, err error) 
 		return errors.Join(err, admin.Close())
 	}
 	return config, func() error {
-		if s.Local != nil {
+		if s.Local != nil || s.container != "" {
 			return nil // its data goes all at once
 		}
 		return run("DROP DATABASE IF EXISTS ")
@@ -37,9 +34,8 @@ func ForExample(setup ...string) (db *sql.DB, done func()) {
 	must(startShared())
 	config, drop, err := shared.Scratch()
 	must(err)
+	must(applyMigrations(config, Latest))
 	db = open(config)
-	_, err = migrate.Up(context.Background(), db)
-	must(err)
 	for _, statement := range setup {
 		_, err = db.Exec(statement)
 		must(err)

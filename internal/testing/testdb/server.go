@@ -24,7 +24,10 @@ type Server struct {
 	Config *mysql.Config
 	// Local is nil unless this process runs the server as its child.
 	Local *Local
-	stop  func() error
+
+	// container is the name of its Docker container, if it has one.
+	container string
+	stop      func() error
 }
 
 // Source says where [Start] gets its server: "dsn", "docker", "local" or a server's name.
@@ -46,7 +49,7 @@ func Start() (*Server, error) {
 	case "dsn":
 		return useDSN(os.Getenv("DBLOCK_TEST_DSN"))
 	case "docker":
-		return startDocker()
+		return startDocker(nil, nil)
 	default:
 		return StartLocal(Options{Name: source})
 	}

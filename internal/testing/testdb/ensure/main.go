@@ -1,4 +1,5 @@
-// Command ensure unpacks a server for the tests and the demo, unless they have one.
+// Command ensure unpacks a server and its client programs, unless this machine
+// has them. Its arguments name sources, such as "docker", with which none is needed.
 package main
 
 import (
@@ -7,20 +8,17 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
 func main() {
 	log.SetFlags(0)
-	name := testdb.Source()
-	if name == "dsn" || name == "docker" {
-		// The server is there, but the tests of the install script need a mysql client too.
-		if _, err := exec.LookPath("mysql"); err == nil {
-			return
-		}
-		name = "local"
+	if slices.Contains(os.Args[1:], testdb.Source()) {
+		return
 	}
+	name := testdb.LocalName()
 	_, err := testdb.FindInstall(name)
 	if errors.Is(err, testdb.ErrNoServer) {
 		fetch := exec.Command("sh", filepath.Join(testdb.Root(), "internal", "testing", "testdb", "fetch.sh"))

@@ -1,0 +1,7 @@
+//go:build !unix
+
+package testdb
+
+import "os/exec"
+
+func outliveGroup(*exec.Cmd) {}
