@@ -64,6 +64,12 @@ func onWeekdays(weekdays set) dayRule {
 
 // unixDays reads the two day fields of a five-field expression.
 func unixDays(dom, dow string) (dayRule, *Error) {
+	if dom == "?" {
+		dom = "*"
+	}
+	if dow == "?" {
+		dow = "*"
+	}
 	dates, err := dateField.set(dom, unix)
 	if err != nil {
 		return nil, err
@@ -85,7 +91,7 @@ func unixDays(dom, dow string) (dayRule, *Error) {
 
 // quartzDays reads the two day fields of a six- or seven-field expression, of
 // which only one may choose days.
-func quartzDays(dom, dow string, hasYear bool) (dayRule, *Error) {
+func quartzDays(dom, dow string) (dayRule, *Error) {
 	switch {
 	case dom == "?" && dow == "?":
 		return nil, refuse(weekdayField.name, `only one of the two day fields may be "?": write "*" in the other`)
@@ -95,14 +101,14 @@ func quartzDays(dom, dow string, hasYear bool) (dayRule, *Error) {
 		return quartzWeekdays(dow)
 	}
 
-	// With no "?" the expression is Spring's.
+	// With no "?" the expression is Spring's or, with a year, supercronic's.
 	byDate, err := quartzDates(dom)
 	if err != nil {
 		return nil, err
 	}
 	if day, _, _ := strings.Cut(dow, "#"); day == "L" || strings.ContainsAny(day, digits) {
 		return nil, refuse(weekdayField.name, `%q is ambiguous in an expression without "?", `+
-			`since Spring counts weekdays from Monday and Quartz from Sunday: use names, such as MON-FRI`, dow)
+			`since 1 is Monday to Spring and supercronic, and Sunday to Quartz: use names, such as MON-FRI`, dow)
 	}
 	byWeekday, err := quartzWeekdays(dow)
 	switch {
@@ -110,8 +116,6 @@ func quartzDays(dom, dow string, hasYear bool) (dayRule, *Error) {
 		return nil, err
 	case dom != "*" && dow != "*":
 		return nil, refuse(weekdayField.name, `only one of the two day fields may choose days: write "?" in the other`)
-	case hasYear:
-		return nil, refuse(weekdayField.name, `an expression with a year needs "?" in one of the two day fields`)
 	case dow == "*":
 		return byDate, nil
 	default:

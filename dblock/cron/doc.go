@@ -5,8 +5,11 @@
 //	*/5 9-17 * * 1-5       Unix: five fields, 0 and 7 are Sunday
 //	0 15 10 ? * 6L 2030    Quartz: seconds first, an optional year, 1 is Sunday
 //	0 0 9 * * MON-FRI      Spring: six fields without "?", weekdays by name
+//	*/5 * * * * * *        supercronic: the same, and a year
 //	@daily                 also @yearly, @annually, @monthly, @weekly, @midnight, @hourly
 //	@every 90s             counted from the Unix epoch, so that all nodes agree
+//
+// Any of them may start with a zone: CRON_TZ=Asia/Tokyo 30 4 * * *.
 //
 // # Daylight saving
 //

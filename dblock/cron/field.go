@@ -154,7 +154,7 @@ func (f *field) value(text string) (int, *Error) {
 	case n >= 0:
 		return 0, refuse(f.name, "%s is out of range: use %d to %d", text, f.min, f.max)
 	case text == "?":
-		return 0, refuse(f.name, `"?" stands alone in one of the two day fields, and needs six or seven fields, seconds first`)
+		return 0, refuse(f.name, `"?" stands alone in one of the two day fields: write "*" here`)
 	case f.names != nil:
 		return 0, refuse(f.name, "%q is neither a number from %d to %d nor a name from %.3s to %.3s",
 			text, f.min, f.max, f.names[0], f.names[len(f.names)-1])

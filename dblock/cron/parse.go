@@ -1,9 +1,13 @@
 package cron
 
 import (
+	"cmp"
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/mysqldblock/mysql-dblock/internal/duration"
+	"github.com/mysqldblock/mysql-dblock/internal/zonename"
 )
 
 const maxExprBytes = 1024
@@ -19,28 +23,50 @@ var shorthands = map[string]string{
 }
 
 // Parse reads an expression whose times are those of zone. A nil zone is UTC.
+// An expression that starts with a zone of its own, as in
+// "CRON_TZ=Asia/Tokyo 30 4 * * *", is read in that one instead.
 //
 // It returns an [*Error] for an expression that is malformed, ambiguous, longer
 // than 1,024 bytes or unable ever to fire, such as one for 30 February. Parse
 // does not look at the clock, so it accepts years that are over: for those,
 // [Schedule.Next] returns the zero Time.
 func Parse(expr string, zone *time.Location) (*Schedule, error) {
-	if zone == nil {
-		zone = time.UTC
-	}
-	t, err := parse(expr, zone)
-	if err != nil {
+	s := &Schedule{expr: expr, zone: cmp.Or(zone, time.UTC)}
+	if err := s.parse(); err != nil {
 		err.Expr = expr
 		return nil, err
 	}
-	return &Schedule{expr: expr, zone: zone, ticks: t}, nil
+	return s, nil
 }
 
-func parse(expr string, zone *time.Location) (ticks, *Error) {
-	if len(expr) > maxExprBytes {
-		return nil, refuse("", "it is %d bytes long and the limit is %d: use ranges and steps", len(expr), maxExprBytes)
+func (s *Schedule) parse() (err *Error) {
+	if len(s.expr) > maxExprBytes {
+		return refuse("", "it is %d bytes long and the limit is %d: use ranges and steps", len(s.expr), maxExprBytes)
 	}
-	words := strings.FieldsFunc(expr, func(r rune) bool { return r <= unicode.MaxASCII && unicode.IsSpace(r) })
+	words := strings.Fields(s.expr)
+	if len(words) > 0 && strings.Contains(strings.ToUpper(words[0]), "TZ=") {
+		if s.zone, err = parseZone(words[0]); err != nil {
+			return err
+		}
+		words = words[1:]
+	}
+	s.ticks, err = parseWords(words, s.zone)
+	return err
+}
+
+func parseZone(word string) (*time.Location, *Error) {
+	key, name, _ := strings.Cut(word, "=")
+	if key != "CRON_TZ" {
+		return nil, refuse("", "%q does not set the zone of a schedule: write CRON_TZ", key)
+	}
+	zone, err := zonename.Load(strings.Trim(name, `"'`))
+	if err != nil {
+		return nil, refuse("", "CRON_TZ: %v", err)
+	}
+	return zone, nil
+}
+
+func parseWords(words []string, zone *time.Location) (ticks, *Error) {
 	if err := checkASCII(words); err != nil {
 		return nil, err
 	}
@@ -62,7 +88,7 @@ func parse(expr string, zone *time.Location) (ticks, *Error) {
 }
 
 // checkASCII names the look-alikes that word processors and input methods put
-// in place of commas, dashes and spaces, which a reader could not tell apart.
+// in place of commas and dashes, which a reader could not tell apart.
 func checkASCII(words []string) *Error {
 	fields := []*field{secondField, minuteField, hourField, dateField, monthField, weekdayField, yearField}
 	if len(words) == 5 {
@@ -74,7 +100,7 @@ func checkASCII(words []string) *Error {
 				continue
 			}
 			name := ""
-			if len(words) >= 5 && len(words) <= 7 && !unicode.IsSpace(r) {
+			if len(words) >= 5 && len(words) <= 7 {
 				name = fields[i].name
 			}
 			return refuse(name, "%#U is not an ASCII character: retype it", r)
@@ -95,13 +121,13 @@ func parseShorthand(name string, args []string, zone *time.Location) (ticks, *Er
 	case len(args) > 0:
 		return nil, refuse("", "nothing may follow %s: for another time, write the fields", name)
 	}
-	return parse(expr, zone)
+	return parseWords(strings.Fields(expr), zone)
 }
 
 func parseInterval(args []string) (ticks, *Error) {
-	d, err := time.ParseDuration(strings.Join(args, " "))
+	d, err := duration.Parse(strings.Join(args, " "))
 	if err != nil {
-		return nil, refuse("", "@every takes one duration in h, m and s, such as 90s, 1h30m or 48h")
+		return nil, refuse("", "@every takes one duration in d, h, m and s, such as 90s, 1h30m or 2d")
 	}
 	if d < time.Second || d%time.Second != 0 {
 		return nil, refuse("", "@every takes a whole number of seconds, 1s or more")
@@ -112,7 +138,6 @@ func parseInterval(args []string) (ticks, *Error) {
 // parseFields reads six or seven fields in upper case, seconds first.
 func parseFields(words []string, d dialect, zone *time.Location) (ticks, *Error) {
 	second, minute, hour, dom, mon, dow := words[0], words[1], words[2], words[3], words[4], words[5]
-	hasYear := len(words) == 7
 	var (
 		c   calendar
 		err *Error
@@ -132,12 +157,12 @@ func parseFields(words []string, d dialect, zone *time.Location) (ticks, *Error)
 	if d == unix {
 		c.days, err = unixDays(dom, dow)
 	} else {
-		c.days, err = quartzDays(dom, dow, hasYear)
+		c.days, err = quartzDays(dom, dow)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if hasYear && words[6] != "*" {
+	if len(words) == 7 && words[6] != "*" {
 		if c.years, err = yearField.list(words[6], d); err != nil {
 			return nil, err
 		}

@@ -16,12 +16,17 @@ func TestRefusalNamesTheFieldAndTheCause(t *testing.T) {
 		{"", "", "found 0"},
 		{"1 2 3 4", "", "found 4"},
 		{"1 2 3 4 5 ? 2030 x", "", "found 8"},
-		{"1\u00a02 3 4 5 6", "", "U+00A0"},
+		{"1\u200b 2 3 4 5", "minute", "U+200B"},
+		{"TZ=Asia/Tokyo 30 4 * * *", "", "write CRON_TZ"},
+		{"CRON_TZ=Asia/Tokio 30 4 * * *", "", "unknown time zone"},
+		{"CRON_TZ= 30 4 * * *", "", "unknown time zone"},
+		{"CRON_TZ=Local @daily", "", "host to host"},
+		{"CRON_TZ=UTC", "", "found 0"},
 		{"@reboot", "", "service manager"},
 		{"@nightly", "", "unknown shorthand"},
 		{"@daily 3", "", "nothing may follow"},
 		{"@every", "", "one duration"},
-		{"@every 2d", "", "48h"},
+		{"@every 2w", "", "2d"},
 		{"@every 1h 5m", "", "one duration"},
 		{"@every 1500ms", "", "whole number"},
 		{"@every 0s", "", "1s or more"},
@@ -50,14 +55,15 @@ func TestRefusalNamesTheFieldAndTheCause(t *testing.T) {
 		{"0 0 0 1 FEB/3 ?", "month", "ignores the step"},
 		{"0 0 0 1 2-JUN ?", "month", "mixes"},
 		{"0 0 * * 8", "day of week", "0 to 7"},
-		{"0 0 * * ?", "day of week", "six or seven"},
+		{"0 ? * * *", "hour", "two day fields"},
 		{"0 0 0 ? * 0", "day of week", "1 is Sunday"},
 		{"0 0 0 ? 3 ?", "day of week", "only one"},
 		{"0 0 0 5 * TUE", "day of week", "only one"},
 		{"0 0 0 * * 2-4", "day of week", "use names"},
 		{"0 0 0 * * */2", "day of week", "use names"},
 		{"0 0 0 * * 5L", "day of week", "use names"},
-		{"0 0 0 * * * 2030", "day of week", `needs "?"`},
+		{"0 0 0 * * 1 *", "day of week", "use names"},
+		{"0 0 0 1 * MON *", "day of week", "only one"},
 		{"0 0 0 ? * TUESDAY-THURSDAY", "day of week", "TUE-THU"},
 		{"0 0 0 ? * TUE#6", "day of week", "1 to 5"},
 		{"0 0 0 ? * 3-5L", "day of week", "one weekday"},
@@ -76,6 +82,31 @@ func TestRefusalNamesTheFieldAndTheCause(t *testing.T) {
 		assert.Equal(t, c.field, refusal.Field, c.expr)
 		assert.Contains(t, refusal.Reason, c.reason, c.expr)
 	}
+}
+
+func TestOtherSchedulersSpellingsAreRead(t *testing.T) {
+	for expr, want := range map[string]string{
+		"*/5 * * * * * *":               "2030-01-01T00:00:05Z",
+		"0 30 9 * * FRI 2031":           "2031-01-03T09:30:00Z",
+		"0 30 9 L * * *":                "2030-01-31T09:30:00Z",
+		"0 3 ? * MON":                   "2030-01-07T03:00:00Z",
+		"0 3 ? * 1":                     "2030-01-07T03:00:00Z",
+		"0 3 15 * ?":                    "2030-01-15T03:00:00Z",
+		"0\u00a03 *\u3000* *":           "2030-01-01T03:00:00Z",
+		"@every 1d":                     "2030-01-02T00:00:00Z",
+		"CRON_TZ=Asia/Tokyo 30 4 * * *": "2030-01-02T04:30:00+09:00",
+		"CRON_TZ='Asia/Tokyo' @daily":   "2030-01-02T00:00:00+09:00",
+	} {
+		assert.Equal(t, want, parse(t, expr, "UTC").Next(instant(t, "2030-01-01T00:00:00Z")).Format(time.RFC3339), expr)
+	}
+}
+
+func TestZoneInTheExpressionWins(t *testing.T) {
+	assert.Equal(t, "Asia/Tokyo", parse(t, "CRON_TZ=Asia/Tokyo @daily", "Europe/Rome").Zone().String())
+	assert.Equal(t, "Europe/Rome", parse(t, "@daily", "Europe/Rome").Zone().String())
+	s, err := cron.Parse("@daily", nil)
+	require.NoError(t, err)
+	assert.Same(t, time.UTC, s.Zone())
 }
 
 func TestOversizedExpressionGetsAShortRefusal(t *testing.T) {
@@ -106,7 +137,7 @@ func FuzzParse(f *testing.F) {
 		next, prev := s.Next(at), s.Prev(at)
 		require.False(t, prev.After(at))
 		if next.IsZero() {
-			require.Len(t, strings.Fields(expr), 7, "only a year field ends a schedule")
+			require.GreaterOrEqual(t, len(strings.Fields(expr)), 7, "only a year field ends a schedule")
 			require.NotZero(t, prev, "an accepted expression fires at some time")
 			return
 		}

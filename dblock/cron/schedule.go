@@ -25,6 +25,7 @@ type Schedule struct {
 type ticks interface {
 	atOrAfter(instant int64) (tick int64, ok bool)
 	atOrBefore(instant int64) (tick int64, ok bool)
+	canonical() string
 }
 
 // Next returns the first fire time strictly after t, in the schedule's zone.
@@ -49,6 +50,10 @@ func (s *Schedule) Prev(t time.Time) time.Time {
 
 // String returns the expression as it was given to [Parse].
 func (s *Schedule) String() string { return s.expr }
+
+// Zone returns the zone in effect: the one that the expression names with
+// CRON_TZ=, or else the one given to [Parse], or else UTC.
+func (s *Schedule) Zone() *time.Location { return s.zone }
 
 func (s *Schedule) timeOf(tick int64, ok bool) time.Time {
 	if !ok || tick < firstSecond || tick > lastSecond {
