@@ -67,10 +67,7 @@ func (f *fleet) ask(order string) (answers [][]string, err error) {
 }
 
 // calls counts the procedure calls that the server has had, from anyone.
-func (f *fleet) calls() (count float64, err error) {
-	err = f.db.QueryRow("SHOW GLOBAL STATUS LIKE 'Com_call_procedure'").Scan(new(string), &count)
-	return count, err
-}
+func (f *fleet) calls() (float64, error) { return counter(f.db, "Com_call_procedure") }
 
 func (f *fleet) cpuSeconds() (server, nodes float64) {
 	for _, n := range f.nodes {

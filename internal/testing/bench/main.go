@@ -16,7 +16,7 @@ import (
 
 var (
 	servers = flag.String("servers", "mysql-8.4,mariadb", "the servers to measure, by `name`")
-	chosen  = flag.String("sections", "locks,quartz,nodes,jobs,idle", "what to measure, by `name`")
+	chosen  = flag.String("sections", "locks,tables,quartz,nodes,jobs,idle", "what to measure, by `name`")
 	command = flag.String("command", "bin/dblock", "the built command, whose memory is measured")
 
 	rounds = flag.Int("rounds", 9, "locks: how many turns each kind of work gets")
@@ -24,6 +24,8 @@ var (
 	delay  = flag.Duration("delay", 0, "locks: sleep this long before each request, in place of a network")
 	only   = flag.String("only", "", "locks: measure only the work whose name matches `regexp`")
 	recipe = flag.String("recipe", "", "locks: the SQL `file` that installs the old recipe; without it, that is not measured")
+
+	tableSize = flag.Int("locks", 1_000_000, "how many locks a large table has, 2,000 or more; the section tables compares it with a tenth")
 
 	jobs  = flag.Int("jobs", 1000, "how many jobs a fleet has; the sections jobs and idle take ten times as many")
 	ticks = flag.Int("ticks", 5, "how many of a fleet's ticks are measured")
@@ -34,6 +36,7 @@ var (
 // Each section prints its own figures.
 var sections = map[string]func(*site) error{
 	"locks":  measureLocks,
+	"tables": measureTables,
 	"quartz": measureAgainstQuartz,
 	"nodes":  measureManyNodes,
 	"jobs":   measureManyJobs,
@@ -51,6 +54,9 @@ func main() {
 	}
 	if min(*rounds, *jobs, *ticks) < 1 || min(*turn, *idle) <= 0 || *warm < 0 {
 		log.Fatal("bench: counts and times must be above zero")
+	}
+	if *tableSize < 2000 {
+		log.Fatal("bench: -locks must be 2,000 or more")
 	}
 	for name := range strings.SplitSeq(*chosen, ",") {
 		if sections[name] == nil {

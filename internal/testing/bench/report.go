@@ -26,7 +26,8 @@ func printRates(works []work, results map[series]*result) {
 func printRatios(results map[series]*result) {
 	fmt.Println("\n| Work | Against | Clients | Median (range) |\n|---|---|--:|---|")
 	for _, pair := range [][2]string{
-		{lease, floor}, {lease, shedLock}, {refused, bareRefused}, {classic, oldRecipe}, {manyRows, fewRows},
+		{lease, floor}, {lastLease, floor}, {lease, lastLease},
+		{lease, shedLock}, {refused, bareRefused}, {classic, oldRecipe}, {manyRows, fewRows},
 	} {
 		for _, clients := range clientCounts {
 			ours, theirs := results[series{pair[0], clients}], results[series{pair[1], clients}]

@@ -9,9 +9,12 @@ import (
 	"time"
 
 	"github.com/go-sql-driver/mysql"
+	"github.com/pressly/goose/v3"
 
+	"github.com/mysqldblock/mysql-dblock/internal/testing/released"
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 	"github.com/mysqldblock/mysql-dblock/migrate"
+	migrations "github.com/mysqldblock/mysql-dblock/sql"
 )
 
 // site is a server, on which each kind of work gets a database of its own.
@@ -69,13 +72,32 @@ func (s *site) migrated(rows int) (*sql.DB, *mysql.Config, error) {
 		_, err = migrate.Up(context.Background(), db)
 	}
 	if err == nil {
-		// As a grant and its release leave them, so that the rows have their working size.
-		err = execAll(db, fmt.Sprintf(`INSERT INTO config_log_quartz
-			(%s, token, kind, grant_state, owner, request_id, granted_at, changed_at)
-			SELECT %s, 1, 'lease', 'released', 'bench', LEFT(UUID(), 26), NOW(), NOW() FROM %s`,
-			recipeColumns, recipeValues("dblock"), numbers(rows)))
+		err = execAll(db, freeLocks(rows))
 	}
 	return db, config, err
+}
+
+// lastRelease is [site.migrated] with the tables and procedures of the last release.
+func (s *site) lastRelease(rows int) (*sql.DB, *mysql.Config, error) {
+	db, config, err := s.database()
+	if err != nil {
+		return nil, nil, err
+	}
+	provider, err := goose.NewProvider(goose.DialectMySQL, db, migrations.FS, goose.WithTableName("dblock_migrations"))
+	if err == nil {
+		_, err = provider.UpTo(context.Background(), released.Version)
+	}
+	if err == nil {
+		err = execAll(db, freeLocks(rows))
+	}
+	return db, config, err
+}
+
+// freeLocks inserts rows as a grant and its release leave them, so that they have their working size.
+func freeLocks(rows int) string {
+	return fmt.Sprintf(`INSERT INTO config_log_quartz (%s, token, kind, grant_state, owner, request_id, granted_at, changed_at)
+		SELECT %s, 1, 'lease', 'released', 'bench', LEFT(UUID(), 26), NOW(), NOW() FROM %s`,
+		recipeColumns, recipeValues("bench", "dblock"), numbers(rows))
 }
 
 // legacy makes a database with the old recipe installed, and that many free locks in it.
@@ -95,7 +117,7 @@ func (s *site) legacy(rows int) (*sql.DB, error) {
 	if output, err := load.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("loading %s: %w: %s", *recipe, err, output)
 	}
-	if err := execAll(db, fmt.Sprintf("INSERT INTO config_log_quartz (%s) SELECT %s FROM %s", recipeColumns, recipeValues("sys"), numbers(rows))); err != nil {
+	if err := execAll(db, fmt.Sprintf("INSERT INTO config_log_quartz (%s) SELECT %s FROM %s", recipeColumns, recipeValues("bench", "sys"), numbers(rows))); err != nil {
 		return nil, err
 	}
 	config.Params = map[string]string{"sql_mode": "''"} // a strict session cannot unlock in second :00
@@ -104,8 +126,8 @@ func (s *site) legacy(rows int) (*sql.DB, error) {
 
 const recipeColumns = "id_key, target_type, target_id, lock_date, expire_date, created_by, created_date, updated_by, updated_date"
 
-func recipeValues(by string) string {
-	return fmt.Sprintf("UUID(), 'bench', n, '2020-01-01', '2020-01-01', '%[1]s', '2020-01-01', '%[1]s', '2020-01-01'", by)
+func recipeValues(lockType, by string) string {
+	return fmt.Sprintf("UUID(), '%[2]s', n, '2020-01-01', '2020-01-01', '%[1]s', '2020-01-01', '%[1]s', '2020-01-01'", by, lockType)
 }
 
 // numbers is a table of n from 0 to count-1, in the order of their text, which is the primary key's.
@@ -117,6 +139,23 @@ func numbers(count int) string {
 		from += fmt.Sprintf(", %s d%d", digit, place)
 	}
 	return fmt.Sprintf("(SELECT %s AS n FROM %s) numbers WHERE n < %d ORDER BY CAST(n AS CHAR)", sum, from, count)
+}
+
+// counter adds up the status counters whose names match a pattern of LIKE.
+func counter(db *sql.DB, pattern string) (sum float64, err error) {
+	rows, err := db.Query("SHOW GLOBAL STATUS LIKE '" + pattern + "'")
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = rows.Close() }()
+	for rows.Next() {
+		var value float64
+		if err := rows.Scan(new(string), &value); err != nil {
+			return 0, err
+		}
+		sum += value
+	}
+	return sum, rows.Err()
 }
 
 func execAll(db *sql.DB, statements ...string) error {

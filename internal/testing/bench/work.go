@@ -26,19 +26,21 @@ type work struct {
 const (
 	floor       = "floor: two bare UPDATEs"
 	lease       = "dblock: Acquire, Release"
+	lastLease   = "the last release's procedures: Acquire, Release"
 	shedLock    = "ShedLock's statements"
 	refused     = "dblock: refused"
 	bareRefused = "bare UPDATE: refused"
 	classic     = "dblock: Lock, Unlock, 10,000 rows"
 	oldRecipe   = "old recipe, 10,000 rows"
-	fewRows     = "dblock: Acquire, Release, 1,000 rows"
-	manyRows    = "dblock: Acquire, Release, 1,000,000 rows"
+	fewRows     = "dblock: Acquire, Release, small table"
+	manyRows    = "dblock: Acquire, Release, large table"
 )
 
 func allWork() []work {
 	return []work{
 		{floor, 0, prepareFloor},
 		{lease, 0, withClient(acquireAndRelease)},
+		{lastLease, 0, prepareLastRelease},
 		{shedLock, 0, prepareShedLock},
 		{"dblock: Do", 0, withClient(do)},
 		{"dblock: DoTick, with history", 0, withClient(doRun)},
@@ -48,7 +50,7 @@ func allWork() []work {
 		{classic, 10_000, withClient(lockAndUnlock)},
 		{oldRecipe, 10_000, prepareRecipe},
 		{fewRows, 1_000, withClient(acquireAndRelease)},
-		{manyRows, 1_000_000, withClient(acquireAndRelease)},
+		{manyRows, *tableSize, withClient(acquireAndRelease)},
 	}
 }
 
@@ -72,6 +74,12 @@ func withClient(use func(context.Context, *dblock.Client, dblock.Key) error) pre
 		locks := dblock.New(db)
 		return func(ctx context.Context, lock string) error { return use(ctx, locks, key(lock)) }, err
 	}
+}
+
+func prepareLastRelease(s *site, _ int) (operation, error) {
+	db, _, err := s.lastRelease(smallTable)
+	locks := dblock.New(db)
+	return func(ctx context.Context, lock string) error { return acquireAndRelease(ctx, locks, key(lock)) }, err
 }
 
 func acquireAndRelease(ctx context.Context, locks *dblock.Client, key dblock.Key) error {
