@@ -77,7 +77,10 @@ func relayTLS(client, server net.Conn, config *tls.Config) {
 			break
 		}
 	}
-	go func() { _, _ = io.Copy(client, server) }()
+	go func() {
+		_, _ = io.Copy(client, server)
+		_ = client.Close()
+	}()
 	_, _ = io.Copy(server, client)
 }
 

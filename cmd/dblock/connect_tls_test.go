@@ -12,6 +12,7 @@ import (
 	"encoding/pem"
 	"net"
 	"net/url"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -58,6 +59,34 @@ func TestConnectingWithTLS(t *testing.T) {
 		h.putCertificate("client", issueCertificate(h.t, "client", &authority))
 		h.ok("migrate", "status", "--tls-ca", "ca", "--tls-cert", "client", "--tls-key", "client.key")
 		h.fails("check --tls-cert and --tls-key", "migrate", "status", "--tls-ca", "ca")
+	})
+
+	promise("a daemon picks up rotated files", func(t *testing.T, h host) {
+		var trusted atomic.Pointer[tls.Config]
+		trust := func(signer tls.Certificate) {
+			clients := x509.NewCertPool()
+			clients.AddCert(signer.Leaf)
+			server := issueCertificate(t, "server", &signer, net.IPv4(127, 0, 0, 1))
+			trusted.Store(&tls.Config{Certificates: []tls.Certificate{server}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: clients})
+		}
+		trust(authority)
+		h = h.on(testdb.Migrated(t))
+		proxy := h.db.Proxy()
+		h = behind(h.on(proxy.Database), &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return trusted.Load(), nil }}, "")
+		h.putCertificate("client", issueCertificate(t, "client", &authority))
+		h.writeCrontab("@yearly true")
+		daemon := h.startCron("--listen", "127.0.0.1:0", "--tls-ca", "ca", "--tls-cert", "client", "--tls-key", "client.key")
+		daemon.awaitPage("/healthz", "200 OK")
+
+		trust(stranger)
+		proxy.SetDown(true)
+		proxy.SetDown(false)
+		daemon.await("unknown authority")
+		daemon.awaitPage("/healthz", "503")
+		h.putCertificate("ca", stranger)
+		h.putCertificate("client", issueCertificate(t, "client", &stranger))
+		daemon.awaitPage("/healthz", "200 OK")
+		daemon.stopCron()
 	})
 
 	promise("a TLS flag never falls back to plain text", func(_ *testing.T, h host) {

@@ -2,14 +2,9 @@ package main
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
-	"os/signal"
-	"strings"
-	"syscall"
 	"time"
 	"unicode/utf8"
 
@@ -20,7 +15,6 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/cli/crontab"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/daemon"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
-	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
 )
 
 func (a *app) cronCommand() *cobra.Command {
@@ -53,6 +47,9 @@ SIGHUP reads the file again. SIGTERM lets running jobs finish, and a second one 
 			if utf8.RuneCountInString(config.Owner) > 255 {
 				return errors.New("--owner is too long: give at most 255 characters")
 			}
+			if a.MaxConnections < 2 {
+				return fmt.Errorf("--max-connections is %d: give 2 or more, since one is kept for renewals", a.MaxConnections)
+			}
 			for _, name := range []string{"on-failure", "listen", "log-format", "shutdown-timeout"} {
 				if cmd.Flags().Changed("run") && cmd.Flags().Changed(name) {
 					return fmt.Errorf("--run runs the job in the foreground, where --%s has no effect: leave it out", name)
@@ -60,7 +57,7 @@ SIGHUP reads the file again. SIGTERM lets running jobs finish, and a second one 
 			}
 			config.Path, config.Zone, config.JSON = args[0], zone.Location, logFormat == "json"
 			if !check && !cmd.Flags().Changed("run") {
-				return logFailure(config, a.serveCrontab(config))
+				return logFailure(config, daemon.Run(config, a.Flags))
 			}
 			file, err := config.Read()
 			if err != nil {
@@ -72,7 +69,16 @@ SIGHUP reads the file again. SIGTERM lets running jobs finish, and a second one 
 			if check {
 				return printCrontab(file)
 			}
-			return a.runJob(file, runNow, config.Owner)
+			key, err := dblock.ParseKey(runNow)
+			if err != nil {
+				return err
+			}
+			once, err := config.Once(file, key)
+			if err != nil {
+				return err
+			}
+			// Someone asked for this run, so a refusal is news.
+			return a.runOnce(once, manner{refusedStatus: 1, verbose: true})
 		},
 	}
 	flags := cmd.Flags()
@@ -84,6 +90,8 @@ SIGHUP reads the file again. SIGTERM lets running jobs finish, and a second one 
 	flags.StringVar(&logFormat, "log-format", "text", "the form of logs and output: `text|json`")
 	flags.StringVar(&config.Owner, "owner", "", "the `LABEL` for status and history (default HOST:PID)")
 	flags.Var(durationFlag{&config.ShutdownTimeout}, "shutdown-timeout", "how long running jobs may go on after SIGTERM")
+	flags.IntVar(&a.MaxConnections, "max-connections", connect.DefaultMaxConnections, "use at most `N` connections to the database")
+	flags.BoolVar(&config.RecordOutput, "record-output", false, recordOutputUsage)
 	cmd.MarkFlagsMutuallyExclusive("check", "run")
 	return cmd
 }
@@ -98,20 +106,6 @@ func printCrontab(file *crontab.File) error {
 	return out.Flush()
 }
 
-func (a *app) runJob(file *crontab.File, name, owner string) error {
-	key, err := dblock.ParseKey(name)
-	if err != nil {
-		return err
-	}
-	for _, job := range file.Jobs {
-		if strings.EqualFold(job.Type, key.Type) && strings.EqualFold(job.ID, key.ID) {
-			// Someone asked for this run, so a refusal is news.
-			return a.runOnce(once{key: key, command: daemon.Command(job), attempts: 1, owner: owner, refusedStatus: 1, verbose: true})
-		}
-	}
-	return fmt.Errorf("the crontab has no job %q: --check lists the names", key)
-}
-
 // logFailure keeps a JSON log all JSON, to its last line.
 func logFailure(config daemon.Config, err error) error {
 	if err == nil || !config.JSON {
@@ -119,52 +113,4 @@ func logFailure(config daemon.Config, err error) error {
 	}
 	config.Logger().Error("cannot start", "error", connect.Redact(err.Error(), os.Args[1:]))
 	return exitError{status: exitFailure}
-}
-
-// abortTime is how long jobs get to end and be recorded after a second signal.
-const abortTime = 5 * time.Second
-
-func (a *app) serveCrontab(config daemon.Config) error {
-	reload := make(chan os.Signal, 1)
-	signal.Notify(reload, syscall.SIGHUP)
-	// A reader of the log that goes away must not end the daemon. Ignoring the signal would pass that on to jobs.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	process.ReapOrphans()
-
-	file, err := config.Read()
-	if err != nil {
-		return err
-	}
-	db, err := a.Open(briefLockWait)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = db.Close() }()
-	log := config.Logger()
-	ctx, abort := awaitShutdown(log)
-
-	// A host may well boot before its database, but a wrong password does not mend itself.
-	if err := db.Check(ctx); connect.Misconfigured(err) {
-		return err
-	} else if err != nil && ctx.Err() == nil {
-		log.Error("waiting for the database", slog.String("error", err.Error()))
-	}
-	return daemon.Run(ctx, abort, config, db.DB, file, reload)
-}
-
-// awaitShutdown returns contexts that end at the first and the second signal to stop.
-func awaitShutdown(log *slog.Logger) (first, second context.Context) {
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
-	first, endFirst := context.WithCancel(context.Background())
-	second, endSecond := context.WithCancel(context.Background())
-	go func() {
-		log.Info("shutting down", "signal", (<-signals).String())
-		endFirst()
-		<-signals
-		endSecond()
-		time.Sleep(abortTime)
-		os.Exit(exitFailure) // each job's watcher kills it
-	}()
-	return first, second
 }

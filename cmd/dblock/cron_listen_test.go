@@ -96,3 +96,12 @@ func TestCronIsNotHealthyOnAReadOnlyServer(t *testing.T) {
 	daemon.awaitPage("/healthz", "200 OK")
 	daemon.stopCron()
 }
+
+func TestCronIsNotHealthyOnAReader(t *testing.T) {
+	t.Parallel()
+	h := newHost(t).on(testdb.Reader(t, nil))
+	h.writeCrontab("@yearly true")
+	daemon := h.startCron("--listen", "127.0.0.1:0")
+	daemon.awaitPage("/healthz", "503", "read-only")
+	daemon.stopCron()
+}

@@ -33,18 +33,21 @@ func (a *app) historyCommand() *cobra.Command {
 		Example: "  dblock history backup\n  dblock history report/ -n 0 --json",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: a.onLocks(parseMatch, func(ctx context.Context, locks *dblock.Client, match dblock.Key) error {
-			runs, err := locks.History(ctx, match, int(limit))
-			if err != nil {
-				return err
-			} else if asJSON {
-				return printHistoryJSON(runs)
+			count, err := runListing.print(asJSON, func(yield func(dblock.Run) error) error {
+				found, err := locks.History(ctx, match, int(limit))
+				if err != nil {
+					return err
+				}
+				return all(found)(yield)
+			})
+			switch {
+			case err != nil || asJSON:
+			case count == 0:
+				sayNone("run", match)
+			case count == int(limit) && limit == defaultHistoryLimit:
+				say("these are the newest %d runs: -n 0 shows all", limit)
 			}
-			if len(runs) == 0 {
-				defer sayNone("run", match)
-			} else if len(runs) == int(limit) && limit == defaultHistoryLimit {
-				defer say("these are the newest %d runs: -n 0 shows all", limit)
-			}
-			return printHistory(runs)
+			return err
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
@@ -52,24 +55,16 @@ func (a *app) historyCommand() *cobra.Command {
 	return cmd
 }
 
-func printHistoryJSON(runs []dblock.Run) error {
-	list := make([]runJSON, len(runs))
-	for i, r := range runs {
-		list[i] = runJSON{r.Key.Type, r.Key.ID, epochMS(r.Tick), r.Attempt, r.Owner, epochMS(r.Started), epochMS(r.Ended), r.Outcome, orNull(r.Detail)}
-	}
-	return printJSON(list)
-}
-
-func printHistory(runs []dblock.Run) error {
-	var rows [][]string
-	for _, r := range runs {
+var runListing = listing[dblock.Run]{
+	header: []string{"NAME", "TICK", "ATTEMPT", "OWNER", "STARTED", "TOOK", "OUTCOME", "DETAIL"},
+	row: func(r dblock.Run) []string {
 		took := ""
 		if !r.Ended.IsZero() {
 			took = formatDuration(r.Ended.Sub(r.Started))
 		}
-		rows = append(rows, []string{
-			r.Key.String(), formatTime(r.Tick), strconv.Itoa(r.Attempt), r.Owner, formatTime(r.Started), took, string(r.Outcome), r.Detail,
-		})
-	}
-	return printTable([]string{"NAME", "TICK", "ATTEMPT", "OWNER", "STARTED", "TOOK", "OUTCOME", "DETAIL"}, rows)
+		return []string{r.Key.String(), formatTime(r.Tick), strconv.Itoa(r.Attempt), r.Owner, formatTime(r.Started), took, string(r.Outcome), r.Detail}
+	},
+	object: func(r dblock.Run) any {
+		return runJSON{r.Key.Type, r.Key.ID, epochMS(r.Tick), r.Attempt, r.Owner, epochMS(r.Started), epochMS(r.Ended), r.Outcome, orNull(r.Detail)}
+	},
 }

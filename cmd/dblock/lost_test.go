@@ -84,7 +84,7 @@ func TestRunLosesItsLease(t *testing.T) {
 	promise("a success that cannot be recorded is dblock's failure", func(t *testing.T, h host) {
 		account := h.db.As("EXECUTE")
 		proxy := account.Proxy()
-		holder := h.on(proxy.Database).holdLock("unrecorded", "-c", untilLetGo)
+		holder := h.on(proxy.Database).holdLock("unrecorded", "--ttl", "6s", "-c", untilLetGo)
 		h.db.Run("DROP USER " + account.Config.User)
 		proxy.SetDown(true)
 		proxy.SetDown(false)

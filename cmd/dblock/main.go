@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/job"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
 )
@@ -19,7 +20,7 @@ import (
 // Exit statuses of dblock's own. They are those of timeout(1) and env(1).
 const (
 	exitTimeout       = 124
-	exitFailure       = 125
+	exitFailure       = job.ExitFailure
 	exitNotExecutable = 126
 	exitNotFound      = 127
 )
@@ -134,9 +135,6 @@ func buildVersion() string {
 	}
 	return "(devel)"
 }
-
-// briefLockWait has the server give up on a stalled row at about the time that dblock does.
-var briefLockWait = map[string]string{"innodb_lock_wait_timeout": "5"}
 
 // withDatabase connects, and runs work with a context that ends if the server stops answering.
 func (a *app) withDatabase(variables map[string]string, work func(context.Context, *connect.Database) error) error {

@@ -21,7 +21,7 @@ func (a *app) onLocks(
 		if err != nil {
 			return err
 		}
-		return a.withDatabase(briefLockWait, func(ctx context.Context, db *connect.Database) error {
+		return a.withDatabase(connect.BriefWaits(), func(ctx context.Context, db *connect.Database) error {
 			return work(ctx, dblock.New(db.DB), key)
 		})
 	}
@@ -34,19 +34,30 @@ func parseName(args []string) (dblock.Key, error) {
 	return dblock.ParseKey(args[0])
 }
 
-// onLock is onLocks for one lock, which work gets as it was beforehand. A name that
-// was never used gets a warning: a typo must not pass for having stopped a job.
-func (a *app) onLock(work func(context.Context, *dblock.Client, dblock.Status) error) func(*cobra.Command, []string) error {
-	return a.onLocks(parseName, func(ctx context.Context, locks *dblock.Client, key dblock.Key) error {
-		found, err := locks.Status(ctx, key)
-		if err != nil {
+func parseNameOrType(args []string) (dblock.Key, error) {
+	if len(args) != 1 {
+		return dblock.Key{}, errors.New("give the name of one lock, as TYPE/ID or ID, or TYPE/ for all of a type")
+	}
+	return parseMatch(args)
+}
+
+// onEachLock is onLocks for work that gets each matching lock as it was beforehand. A name
+// that was never used gets a warning: a typo must not pass for having stopped a job.
+func (a *app) onEachLock(
+	parse func(args []string) (dblock.Key, error), work func(context.Context, *dblock.Client, dblock.Status) error,
+) func(*cobra.Command, []string) error {
+	return a.onLocks(parse, func(ctx context.Context, locks *dblock.Client, match dblock.Key) error {
+		found, err := locks.Status(ctx, match)
+		switch {
+		case err != nil:
 			return err
+		case len(found) == 0 && match.ID == "":
+			say(`warning: no lock of the type %q has been used yet, so nothing changes: check it with "dblock status"`, match.Type)
+		case len(found) == 0:
+			say(`warning: no lock named %q has been used yet: check the name with "dblock status"`, match)
+			found = []dblock.Status{{Key: match}}
 		}
-		if len(found) == 0 {
-			say(`warning: no lock named %q has been used yet: check the name with "dblock status"`, key)
-			found = []dblock.Status{{Key: key}}
-		}
-		return work(ctx, locks, found[0])
+		return all(found)(func(lock dblock.Status) error { return work(ctx, locks, lock) })
 	})
 }
 
@@ -64,7 +75,7 @@ holder finds out only at its next renewal. To keep others out, pause the lock fi
 			}
 			return nil
 		},
-		RunE: a.onLock(func(ctx context.Context, locks *dblock.Client, lock dblock.Status) error {
+		RunE: a.onEachLock(parseName, func(ctx context.Context, locks *dblock.Client, lock dblock.Status) error {
 			released, err := locks.ForceUnlock(ctx, lock.Key)
 			if released {
 				return announce(err, "released %q\n", lock.Key)
@@ -79,10 +90,11 @@ holder finds out only at its next renewal. To keep others out, pause the lock fi
 func (a *app) pauseCommand() *cobra.Command {
 	var reason string
 	cmd := &cobra.Command{
-		Use:     "pause NAME",
+		Use:     "pause {NAME | TYPE/}",
 		Short:   "Stop granting a lock, and leave its holder alone",
-		Example: "  dblock pause report/daily --reason 'until the audit is over'",
-		RunE: a.onLock(func(ctx context.Context, locks *dblock.Client, lock dblock.Status) error {
+		Long:    "Stop granting a lock, and leave its holder alone. TYPE/ pauses the locks that the\ntype has now, and none that are first used later.",
+		Example: "  dblock pause report/daily --reason 'until the audit is over'\n  dblock pause report/",
+		RunE: a.onEachLock(parseNameOrType, func(ctx context.Context, locks *dblock.Client, lock dblock.Status) error {
 			return announce(locks.Pause(ctx, lock.Key, reason), "paused %q\n", lock.Key)
 		}),
 	}
@@ -92,10 +104,10 @@ func (a *app) pauseCommand() *cobra.Command {
 
 func (a *app) resumeCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "resume NAME",
+		Use:     "resume {NAME | TYPE/}",
 		Short:   "End a pause",
-		Example: "  dblock resume report/daily",
-		RunE: a.onLock(func(ctx context.Context, locks *dblock.Client, lock dblock.Status) error {
+		Example: "  dblock resume report/daily\n  dblock resume report/",
+		RunE: a.onEachLock(parseNameOrType, func(ctx context.Context, locks *dblock.Client, lock dblock.Status) error {
 			err := locks.Resume(ctx, lock.Key)
 			if lock.Paused {
 				return announce(err, "resumed %q\n", lock.Key)

@@ -76,7 +76,27 @@ func TestOperatorsSlipsAreRefusedBeforeConnecting(t *testing.T) {
 	h := newHost(t)
 	h.fails("the name of one lock", "unlock", "--force")
 	h.fails("the name of one lock", "pause", "report/daily", "the audit")
-	h.fails("a type and an ID", "resume", "report/")
+	h.fails("a type and an ID", "unlock", "--force", "report/")
 	h.fails("a type and an ID", "status", "")
 	h.fails("with a unit", "prune", "--idle", "30")
+}
+
+func TestPauseAndResumeOfATypeTakeTheLocksThatItHasNow(t *testing.T) {
+	h := setUp(t)
+	for _, name := range []string{"report/daily", "report/weekly", "mail/daily"} {
+		h.recordRun(name, time.Time{}, nil)
+	}
+	paused := func() string {
+		return h.db.Value("SELECT GROUP_CONCAT(target_type, '/', target_id, ' ', pause_reason ORDER BY target_id) FROM config_log_quartz")
+	}
+	require.Equal(t, result{0, "paused \"report/daily\"\npaused \"report/weekly\"\n", ""}, h.run("pause", "Report/", "--reason", "audit"))
+	require.Equal(t, "report/daily audit,report/weekly audit", paused())
+	require.Equal(t, "ran\n", h.ok("run", "report/later", "--", "echo", "ran"))
+
+	h.ok("pause", "mail/daily", "--reason", "own")
+	require.Equal(t, "resumed \"report/daily\"\n\"report/later\" was not paused\nresumed \"report/weekly\"\n", h.ok("resume", "report/"))
+	typo := h.run("pause", "reprot/")
+	require.Equal(t, result{0, "", typo.stderr}, typo)
+	require.Contains(t, typo.stderr, "nothing changes")
+	require.Equal(t, "mail/daily own", paused())
 }

@@ -1,53 +1,10 @@
 package main
 
 import (
-	"bufio"
-	"cmp"
-	"encoding/json"
-	"fmt"
-	"os"
-	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
-	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
 )
-
-// printTable aligns rows under a header. Cells may hold anyone's text.
-func printTable(header []string, rows [][]string) error {
-	out := bufio.NewWriter(os.Stdout)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	for _, row := range append([][]string{header}, rows...) {
-		for i, cell := range row {
-			row[i] = cmp.Or(plain.Text(cell), "-")
-		}
-		if _, err := fmt.Fprintln(table, strings.Join(row, "\t")); err != nil {
-			return err
-		}
-	}
-	return cmp.Or(table.Flush(), out.Flush())
-}
-
-func printJSON(value any) error {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	// JSON allows some characters that a terminal would obey.
-	out := bufio.NewWriter(os.Stdout)
-	for _, r := range text.String() {
-		if r > '~' && plain.Text(string(r)) != string(r) {
-			_, _ = fmt.Fprintf(out, `\u%04x`, r) // Flush reports an error
-		} else {
-			_, _ = out.WriteRune(r)
-		}
-	}
-	return out.Flush()
-}
 
 // sayNone explains an empty listing, which for a name is often a slip.
 func sayNone(what string, match dblock.Key) {

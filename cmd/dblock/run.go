@@ -13,27 +13,31 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
 )
 
-const defaultKillAfter = 10 * time.Second
+const (
+	defaultKillAfter  = 10 * time.Second
+	recordOutputUsage = "keep the end of a failed command's output in its history"
+)
 
 type runFlags struct {
-	once
+	job.Once
+	manner
 	line, onLost, schedule string
 	zone                   zoneFlag
 	tick                   timeFlag
 }
 
 func (a *app) runCommand() *cobra.Command {
-	f := runFlags{once: once{command: job.Command{TTL: dblock.DefaultTTL, Grace: defaultKillAfter}}}
+	f := runFlags{Once: job.Once{Command: job.Command{TTL: dblock.DefaultTTL, Grace: defaultKillAfter}}}
 	cmd := &cobra.Command{
 		Use:   "run NAME [flags] {-- COMMAND [ARG...] | -c 'SHELL LINE'}",
 		Short: "Run a command if this host gets the lock",
 		Long: `Run a command if this host gets the lock, renew the lock meanwhile, and release it.
 The run is recorded in the lock's history.
 
-If the lock is held or paused, or the tick is done, nothing runs and nothing is
-printed. Otherwise the exit status is the command's, or 124 for a timeout, 125
-for a lost lock or another failure of dblock's, 126 or 127 for a command that
-cannot be run or found, and 1 for an exhausted tick.
+If the lock is held or paused, or the tick is done, nothing runs, and only a
+terminal is told why. Otherwise the exit status is the command's, or 124 for a
+timeout, 125 for a lost lock or another failure of dblock's, 126 or 127 for a
+command that cannot be run or found, and 1 for an exhausted tick.
 
 The command gets DBLOCK_TYPE, DBLOCK_ID, DBLOCK_TOKEN, DBLOCK_TICK and DBLOCK_ATTEMPT.`,
 		Example: `  dblock run report/daily -- ./report.sh --all
@@ -46,23 +50,24 @@ The command gets DBLOCK_TYPE, DBLOCK_ID, DBLOCK_TOKEN, DBLOCK_TICK and DBLOCK_AT
 			if err := f.complete(cmd, args); err != nil {
 				return err
 			}
-			return a.runOnce(f.once)
+			return a.runOnce(f.Once, f.manner)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&f.line, "command", "c", "", "run `LINE` in /bin/sh (on Windows, cmd.exe)")
-	flags.Var(durationFlag{&f.command.TTL}, "ttl", "how long the lock outlasts a crash of this host")
-	flags.Var(durationFlag{&f.wait}, "wait", "wait for the lock, for at most this long")
+	flags.Var(durationFlag{&f.Command.TTL}, "ttl", "how long the lock outlasts a crash of this host")
+	flags.Var(durationFlag{&f.Wait}, "wait", "wait for the lock, for at most this long")
 	flags.Lookup("wait").NoOptDefVal = "forever"
-	flags.Var(durationFlag{&f.minHold}, "min-hold", "keep the lock until this long after it was granted")
-	flags.Var(durationFlag{&f.command.Timeout}, "timeout", "stop the command after this long")
-	flags.Var(durationFlag{&f.command.Grace}, "kill-after", "the time from SIGTERM to SIGKILL, when dblock stops the command")
+	flags.Var(durationFlag{&f.MinHold}, "min-hold", "keep the lock until this long after it was granted")
+	flags.Var(durationFlag{&f.Command.Timeout}, "timeout", "stop the command after this long")
+	flags.Var(durationFlag{&f.Command.Grace}, "kill-after", "the time from SIGTERM to SIGKILL, when dblock stops the command")
 	flags.StringVar(&f.onLost, "on-lost", "stop", "what the command does if the lock is lost: `stop|continue`")
 	flags.StringVar(&f.schedule, "schedule", "", "run once for the current tick of the cron expression `EXPR`")
 	flags.Var(&f.zone, "zone", "the zone of --schedule (default UTC)")
 	flags.Var(&f.tick, "tick", "run once for this tick: RFC 3339, or epoch milliseconds")
-	flags.IntVar(&f.attempts, "attempts", 1, "let a tick that failed be run up to `N` times in all")
-	flags.StringVar(&f.owner, "owner", "", "the `LABEL` for status and history (default HOST:PID)")
+	flags.IntVar(&f.Attempts, "attempts", 1, "let a tick that failed be run up to `N` times in all")
+	flags.StringVar(&f.Owner, "owner", "", "the `LABEL` for status and history (default HOST:PID)")
+	flags.BoolVar(&f.RecordOutput, "record-output", false, recordOutputUsage)
 	flags.Uint8Var(&f.refusedStatus, "held-exit-code", 0, "exit with status `N` when refused")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "say on standard error what happened, and why")
 	_ = cmd.RegisterFlagCompletionFunc("on-lost", cobra.FixedCompletions([]string{"stop", "continue"}, cobra.ShellCompDirectiveNoFileComp))
@@ -75,21 +80,21 @@ func (f *runFlags) complete(cmd *cobra.Command, args []string) (err error) {
 	switch dash := cmd.ArgsLenAtDash(); {
 	case len(args) == 0 || dash == 0:
 		return errors.New("run needs the lock's name: dblock run NAME -- COMMAND")
-	case f.wait == forever && (dash > 1 || (given("command") && dash < 0 && len(args) > 1)):
+	case f.Wait == forever && (dash > 1 || (given("command") && dash < 0 && len(args) > 1)):
 		return errors.New("run needs one name, and --wait a number with a unit if any, such as 90s, 15m or 2h")
 	case given("command") && len(args) > 1:
 		return errors.New("give the command after -- or as one quoted line after -c, not both")
 	case f.line != "":
-		f.command.Args = process.Shell("", f.line)
+		f.Command.Args = process.Shell("", f.line)
 	case dash != 1 || len(args) == 1:
 		return errors.New("run needs one name and then a command: dblock run NAME -- COMMAND, or dblock run NAME -c 'SHELL LINE'")
 	default:
-		f.command.Args = args[1:]
+		f.Command.Args = args[1:]
 	}
-	if f.key, err = dblock.ParseKey(args[0]); err != nil {
+	if f.Key, err = dblock.ParseKey(args[0]); err != nil {
 		return err
 	}
-	f.command.OutliveLease, f.fixedTick = f.onLost == "continue", f.tick.Time
+	f.Command.OutliveLease, f.Tick = f.onLost == "continue", f.tick.Time
 	switch {
 	case f.onLost != "stop" && f.onLost != "continue":
 		return fmt.Errorf("--on-lost is %q: give stop or continue", f.onLost)
@@ -102,7 +107,7 @@ func (f *runFlags) complete(cmd *cobra.Command, args []string) (err error) {
 	case !given("schedule"):
 		return nil
 	}
-	if f.ticks, err = cron.Parse(f.schedule, f.zone.Location); err == nil && f.zone.Location == nil && dependsOnZone(f.ticks) {
+	if f.Schedule, err = cron.Parse(f.schedule, f.zone.Location); err == nil && f.zone.Location == nil && dependsOnZone(f.Schedule) {
 		say("warning: --schedule is read in UTC, and this host is not on UTC: pass --zone")
 	}
 	return err

@@ -33,39 +33,26 @@ func (a *app) statusCommand() *cobra.Command {
 		Example: "  dblock status\n  dblock status report/ --json",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: a.onLocks(parseMatch, func(ctx context.Context, locks *dblock.Client, match dblock.Key) error {
-			found, err := locks.Status(ctx, match)
-			if err != nil {
-				return err
-			} else if asJSON {
-				return printStatusJSON(found)
+			count, err := statusListing.print(asJSON, func(yield func(dblock.Status) error) error {
+				found, err := locks.Status(ctx, match)
+				if err != nil {
+					return err
+				}
+				return all(found)(yield)
+			})
+			if err == nil && count == 0 && !asJSON {
+				sayNone("lock", match)
 			}
-			if len(found) == 0 {
-				defer sayNone("lock", match)
-			}
-			return printStatus(found)
+			return err
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
 	return cmd
 }
 
-func printStatusJSON(found []dblock.Status) error {
-	list := make([]statusJSON, len(found))
-	for i, s := range found {
-		list[i] = statusJSON{
-			s.Key.Type, s.Key.ID, s.State, orNull(s.Kind), orNull(s.Owner), epochMS(s.Since), epochMS(s.Expires),
-			nil, epochMS(s.LastTick), orNull(s.LastOutcome), epochMS(s.LastSuccess), epochMS(s.Now),
-		}
-		if s.Paused {
-			list[i].PauseReason = &s.PauseReason
-		}
-	}
-	return printJSON(list)
-}
-
-func printStatus(found []dblock.Status) error {
-	var rows [][]string
-	for _, s := range found {
+var statusListing = listing[dblock.Status]{
+	header: []string{"NAME", "STATE", "KIND", "OWNER", "SINCE", "LEFT", "LAST RUN", "LAST SUCCESS", "NOTE"},
+	row: func(s dblock.Status) []string {
 		var left, note string
 		if s.State == dblock.Held {
 			left = formatDuration(s.Expires.Sub(s.Now))
@@ -73,10 +60,19 @@ func printStatus(found []dblock.Status) error {
 		if s.Paused {
 			note = strings.TrimSuffix("paused: "+s.PauseReason, ": ")
 		}
-		rows = append(rows, []string{
+		return []string{
 			s.Key.String(), string(s.State), string(s.Kind), s.Owner, formatTime(s.Since), left,
 			string(s.LastOutcome), formatTime(s.LastSuccess), note,
-		})
-	}
-	return printTable([]string{"NAME", "STATE", "KIND", "OWNER", "SINCE", "LEFT", "LAST RUN", "LAST SUCCESS", "NOTE"}, rows)
+		}
+	},
+	object: func(s dblock.Status) any {
+		object := statusJSON{
+			s.Key.Type, s.Key.ID, s.State, orNull(s.Kind), orNull(s.Owner), epochMS(s.Since), epochMS(s.Expires),
+			nil, epochMS(s.LastTick), orNull(s.LastOutcome), epochMS(s.LastSuccess), epochMS(s.Now),
+		}
+		if s.Paused {
+			object.PauseReason = &s.PauseReason
+		}
+		return object
+	},
 }

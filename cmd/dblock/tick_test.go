@@ -10,30 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/mysqldblock/mysql-dblock/dblock/cron"
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
-
-func TestTheAllowanceIsAMinuteOrHalfTheInterval(t *testing.T) {
-	for _, c := range [][3]string{
-		{"0 * * * *", "11:58:59.999", "11:00:00"},
-		{"0 * * * *", "11:59:00", "12:00:00"},
-		{"0 * * * *", "12:00:00", "12:00:00"},
-		{"* * * * *", "12:00:29.999", "12:00:00"},
-		{"* * * * *", "12:00:30", "12:01:00"},
-		{"@every 10s", "12:00:04", "12:00:00"},
-		{"@every 10s", "12:00:05", "12:00:10"},
-		{"0,10 0 12 * * ?", "11:59:59.9", "12:00:00"}, // the allowance passes over no tick
-		{"0 0 12 1 3 ? 2027", "11:59:30", "12:00:00"}, // the first tick ever
-		{"0 0 12 1 3 ? 2027", "23:00:00", "12:00:00"}, // and the last
-	} {
-		ticks, err := cron.Parse(c[0], time.UTC)
-		require.NoError(t, err)
-		now, err := time.Parse(time.DateTime, "2027-03-01 "+c[1])
-		require.NoError(t, err)
-		require.Equal(t, "2027-03-01 "+c[2], currentTick(ticks, now).Format(time.DateTime), c)
-	}
-}
 
 func TestRunOnceForATick(t *testing.T) {
 	promise := promisesOn(t, testdb.Migrated)

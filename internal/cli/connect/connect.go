@@ -2,77 +2,86 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
+	"math/rand/v2"
 	"time"
-
-	"github.com/go-sql-driver/mysql"
 )
 
-// patience is how long a server may stay silent.
-const patience = 5 * time.Second
+// DefaultMaxConnections bounds the pool, unless a flag does.
+const DefaultMaxConnections = 16
+
+const (
+	// patience is how long a server may stay silent.
+	patience = 5 * time.Second
+	// idleTime is just long enough for a node to keep the one connection that it reports in on.
+	idleTime = 6 * time.Second
+)
 
 // Flags say where the database is.
 type Flags struct {
 	DSN, DSNFile string
 	// CA, Cert and Key are PEM files.
 	CA, Cert, Key string
+	// MaxConnections is zero for the default.
+	MaxConnections int
 }
 
-// Database is a pool, and the address to name in errors.
+// BriefWaits are session variables under which the server itself ends a call that has waited
+// five seconds for a row or a table. Such a call cannot take effect long after dblock has gone.
+func BriefWaits() map[string]string {
+	return map[string]string{"innodb_lock_wait_timeout": "5", "lock_wait_timeout": "5"}
+}
+
+// Database is a pool.
 type Database struct {
 	*sql.DB
-	address string
-	log     *driverLog
+	source *connector
 }
 
 // Open prepares a pool, without connecting. variables are set in each session, unless the DSN sets them.
 func (f Flags) Open(variables map[string]string) (*Database, error) {
-	dsn, err := f.read()
-	if err != nil {
+	source := &connector{flags: f, variables: variables, files: files{}}
+	if _, err := source.refresh(); err != nil {
 		return nil, err
 	}
-	config, err := parse(dsn)
-	if err != nil {
-		return nil, err
-	}
-	if err := f.applyTLS(config); err != nil {
-		return nil, err
-	}
-	log := &driverLog{}
-	config.Logger = log
-	for name, value := range variables {
-		if _, set := config.Params[name]; !set {
-			if err := config.Apply(mysql.AddParam(name, value)); err != nil {
-				return nil, err
-			}
-		}
-	}
-	connector, err := mysql.NewConnector(config)
-	if err != nil {
-		return nil, err
-	}
-	db := sql.OpenDB(connector)
-	db.SetMaxOpenConns(16)
-	db.SetMaxIdleConns(16)
-	db.SetConnMaxIdleTime(2 * time.Minute) // before a firewall forgets the connection
-	return &Database{db, config.Addr, log}, nil
+	db, size := sql.OpenDB(source), cmp.Or(f.MaxConnections, DefaultMaxConnections)
+	db.SetMaxOpenConns(size)
+	db.SetMaxIdleConns(size)
+	db.SetConnMaxIdleTime(idleTime)
+	return &Database{db, source}, nil
 }
 
 // Check fails within seconds if the server is dead or silent, or turns the account away.
 func (d *Database) Check(ctx context.Context) error {
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	d.log.last.Store(nil)
+	d.source.log.last.Store(nil)
 	err := d.PingContext(limited)
 	switch {
 	case err == nil:
 		return nil
 	case ctx.Err() == nil && limited.Err() != nil:
-		return fmt.Errorf("the database at %s timed out: no answer in %v", d.address, patience)
+		return fmt.Errorf("the database at %s timed out: no answer in %v", d.source.address(), patience)
 	}
-	return fmt.Errorf("cannot connect to the database at %s: %w", d.address, d.log.explain(err))
+	return fmt.Errorf("cannot connect to the database at %s: %w", d.source.address(), d.source.log.explain(err))
+}
+
+// AwaitRoom is Check, but tries again until the deadline while the server or the account has
+// too many connections. It calls waiting once, if it has to wait.
+func (d *Database) AwaitRoom(deadline time.Time, waiting func(error)) error {
+	for first := true; ; first = false {
+		err := d.Check(context.Background())
+		if !crowded(err) || !time.Now().Before(deadline) {
+			return err
+		}
+		if first {
+			waiting(err)
+		}
+		time.Sleep(min(time.Until(deadline), 250*time.Millisecond+rand.N(500*time.Millisecond)))
+	}
 }
 
 // Watch returns a context that ends if the server stops answering. It is for

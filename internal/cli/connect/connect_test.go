@@ -23,7 +23,7 @@ func write(t *testing.T, content string) string {
 
 func TestAFileReadsTheSameFromAnyEditor(t *testing.T) {
 	for _, content := range []string{"/ü", "/ü\n", "\uFEFF/ü\r\n", "\n\t/ü \n\n", "\xff\xfe/\x00\xfc\x00\r\x00\n\x00"} {
-		dsn, err := Flags{DSNFile: write(t, content)}.read()
+		dsn, err := Flags{DSNFile: write(t, content)}.read(files{})
 		require.NoError(t, err, "%q", content)
 		require.Equal(t, "/ü", dsn)
 	}

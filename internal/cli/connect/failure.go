@@ -64,6 +64,9 @@ func hasNumber(err error, numbers ...uint16) bool {
 	return ok && slices.Contains(numbers, server.Number)
 }
 
+// crowded reports whether the server or the account has too many connections.
+func crowded(err error) bool { return hasNumber(err, 1040, 1203, 1226) }
+
 // Misconfigured reports whether err is one that waiting does not mend: the
 // account, the database's name, a parameter or a certificate was refused.
 func Misconfigured(err error) bool {

@@ -1,18 +1,18 @@
 package connect
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
-	"os"
 
 	"github.com/go-sql-driver/mysql"
 )
 
 // applyTLS adds the files, which a DSN cannot name. Any of them makes TLS a must.
-func (f Flags) applyTLS(config *mysql.Config) error {
+func (f Flags) applyTLS(config *mysql.Config, from files) error {
 	if f.CA == "" && f.Cert == "" && f.Key == "" {
 		return nil
 	}
@@ -30,14 +30,16 @@ func (f Flags) applyTLS(config *mysql.Config) error {
 		return errors.New("--tls-cert and --tls-key go together")
 	}
 	if f.Cert != "" {
-		pair, err := tls.LoadX509KeyPair(f.Cert, f.Key)
-		if err != nil {
+		cert, noCert := from.read(f.Cert)
+		key, noKey := from.read(f.Key)
+		pair, err := tls.X509KeyPair(cert, key)
+		if err := cmp.Or(noCert, noKey, err); err != nil {
 			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
 		config.TLS.Certificates = []tls.Certificate{pair}
 	}
 	if f.CA != "" {
-		pem, err := os.ReadFile(f.CA)
+		pem, err := from.read(f.CA)
 		if err != nil {
 			return fmt.Errorf("--tls-ca: %w", err)
 		}

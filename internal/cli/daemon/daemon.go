@@ -4,7 +4,6 @@ package daemon
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,7 +13,10 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/crontab"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/job"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
 )
 
 // Config is what the command's flags say.
@@ -22,7 +24,7 @@ type Config struct {
 	Path string
 	// Zone is nil if none was given.
 	Zone                     *time.Location
-	JSON                     bool
+	JSON, RecordOutput       bool
 	OnFailure, Listen, Owner string
 	ShutdownTimeout          time.Duration
 }
@@ -45,25 +47,44 @@ type daemon struct {
 	Config
 	abort          context.Context
 	log            *slog.Logger
-	stdout, stderr *outlet
+	stdout, stderr *job.Outlet
 	health         *health
 	metrics        *metrics
 	scheduler      *schedule.Scheduler
 	hooks          hooks
 }
 
-// Run runs the jobs of file until ctx ends, and reads the crontab again at each signal on reload.
-// Jobs that are under way are stopped after the shutdown timeout, or when abort ends.
-func Run(ctx, abort context.Context, config Config, db *sql.DB, file *crontab.File, reload <-chan os.Signal) error {
-	locks := dblock.New(db)
-	d := &daemon{
-		Config: config, abort: abort, log: config.Logger(), health: &health{db: db, locks: locks},
-		stdout: newOutlet(os.Stdout), stderr: newOutlet(standardError()),
+// Run runs the crontab's jobs until a signal to stop, and reads the file again at each SIGHUP.
+// Jobs that are under way are stopped after the shutdown timeout, or at a second signal.
+func Run(config Config, source connect.Flags) error {
+	reload := awaitReload()
+	process.ReapOrphans()
+	file, err := config.Read()
+	if err != nil {
+		return err
 	}
+	db, err := source.Open(connect.BriefWaits())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = db.Close() }()
+	log := config.Logger()
+	ctx, abort := awaitShutdown(log)
+
+	// A host may well boot before its database, but a wrong password does not mend itself.
+	if err := db.Check(ctx); connect.Misconfigured(err) {
+		return err
+	} else if err != nil && ctx.Err() == nil {
+		log.Error("waiting for the database", "error", err.Error())
+	}
+
+	locks := dblock.New(db.DB)
+	d := &daemon{Config: config, abort: abort, log: log, health: &health{db: db.DB}}
+	d.stdout, d.stderr = job.Outlets()
 	if config.JSON {
 		d.stderr = d.stdout
 	}
-	d.metrics = newMetrics(locks, d.health)
+	d.metrics = newMetrics(locks)
 	d.hooks.slots = make(chan struct{}, maxHooks)
 	d.scheduler = schedule.New(locks, schedule.Options{
 		Logger: d.log, Owner: config.Owner, Observe: d.observe,
@@ -83,7 +104,7 @@ func Run(ctx, abort context.Context, config Config, db *sql.DB, file *crontab.Fi
 	ctx, cancel := context.WithCancel(ctx)
 	var reloading sync.WaitGroup
 	reloading.Go(func() { d.reloadAt(ctx, reload) })
-	err := d.scheduler.Run(ctx)
+	err = d.scheduler.Run(ctx)
 	cancel()
 	reloading.Wait()
 	d.hooks.wait()
@@ -97,11 +118,11 @@ func Run(ctx, abort context.Context, config Config, db *sql.DB, file *crontab.Fi
 func (d *daemon) load(file *crontab.File) error {
 	jobs := make([]schedule.Job, len(file.Jobs))
 	keys := make([]dblock.Key, len(file.Jobs))
-	for i, job := range file.Jobs {
-		keys[i] = dblock.Key{Type: job.Type, ID: job.ID}
+	for i, entry := range file.Jobs {
+		keys[i] = dblock.Key{Type: entry.Type, ID: entry.ID}
 		jobs[i] = schedule.Job{
-			Key: keys[i], Cron: job.Expr, Zone: job.Zone, Func: d.job(job),
-			TTL: job.TTL, Attempts: job.Attempts, RetryDelay: job.RetryDelay, RunMissed: job.RunMissed,
+			Key: keys[i], Cron: entry.Expr, Zone: entry.Zone, Func: d.job(entry),
+			TTL: entry.TTL, Attempts: entry.Attempts, RetryDelay: entry.RetryDelay, RunMissed: entry.RunMissed,
 		}
 	}
 	if err := d.scheduler.Replace(jobs...); err != nil {

@@ -41,11 +41,15 @@ func (d *daemon) startHook(e schedule.Event) {
 
 // runHook passes what it knows in variables and as input, never in the shell line.
 func (d *daemon) runHook(e schedule.Event) error {
-	failed, _ := errors.AsType[failure](e.Err)
+	failed, _ := errors.AsType[job.Failure](e.Err)
+	cause := e.Err
+	if failed.Record { // the hook has the output as its input
+		cause = failed.Err
+	}
 	spec := process.Spec{
 		Args:   process.Shell("", d.OnFailure),
-		Env:    job.Environ([]string{"DBLOCK_ERROR=" + plain.Text(fmt.Sprintf("%.1024s", e.Err))}, e.Key, e.Tick, e.Attempt),
-		Stdin:  bytes.NewReader(failed.tail),
+		Env:    job.Environ([]string{"DBLOCK_ERROR=" + plain.Text(fmt.Sprintf("%.1024s", cause))}, e.Key, e.Tick, e.Attempt),
+		Stdin:  bytes.NewReader(failed.Output),
 		KillAt: time.Now().Add(hookTimeout),
 	}
 	ctx, cancel := context.WithDeadline(context.Background(), spec.KillAt)

@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -12,13 +13,14 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/cli/crontab"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/job"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
+	"github.com/mysqldblock/mysql-dblock/internal/lockname"
 )
 
 // killAfter is short enough for a job that is stopped at shutdown to be recorded.
 const killAfter = 3 * time.Second
 
-// Command is how a crontab's job is run: as under cron, in its shell and its home folder.
-func Command(entry crontab.Job) job.Command {
+// command is how a crontab's job is run: as under cron, in its shell and its home folder.
+func command(entry crontab.Job) job.Command {
 	home := os.Getenv("HOME")
 	if info, err := os.Stat(home); err != nil || !info.IsDir() {
 		home = "" // service accounts often have none
@@ -35,30 +37,32 @@ func Command(entry crontab.Job) job.Command {
 	}
 }
 
-// failure is a run's error, with the end of its output for the hook.
-type failure struct {
-	error
-	tail []byte
-}
-
-func (f failure) Unwrap() error { return f.error }
-
-func (d *daemon) job(job crontab.Job) func(context.Context, *dblock.Lease) error {
+func (d *daemon) job(entry crontab.Job) func(context.Context, *dblock.Lease) error {
 	return func(ctx context.Context, lease *dblock.Lease) error {
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		defer context.AfterFunc(d.abort, func() { cancel(schedule.ErrShutdown) })()
-		command, printing := Command(job), ctx
-		if job.Timeout > 0 {
-			var stop context.CancelFunc
-			printing, stop = context.WithTimeout(ctx, job.Timeout)
-			defer stop()
-		}
-		capture := d.capture(printing, lease.Key().String(), &command.Spec)
-		_, err := command.Run(ctx, lease)
+		run := command(entry)
+		printing, stop := run.WithTimeout(ctx)
+		defer stop()
+		capture := d.capture(printing, lease.Key().String(), &run.Spec)
+		_, err := run.Run(ctx, lease)
 		if tail := capture(); err != nil {
-			return failure{err, tail}
+			return job.Failure{Err: err, Output: tail, Record: d.RecordOutput}
 		}
 		return nil
 	}
+}
+
+// Once is the crontab's job of this name, to be run in the foreground with no tick.
+func (c Config) Once(file *crontab.File, key dblock.Key) (job.Once, error) {
+	for _, entry := range file.Jobs {
+		if lockname.Fold(entry.Type, entry.ID) == lockname.Fold(key.Type, key.ID) {
+			return job.Once{
+				Key: dblock.Key{Type: entry.Type, ID: entry.ID}, Command: command(entry),
+				Attempts: 1, Owner: c.Owner, RecordOutput: c.RecordOutput,
+			}, nil
+		}
+	}
+	return job.Once{}, fmt.Errorf("the crontab has no job %q: --check lists the names", key)
 }

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -19,8 +18,7 @@ var outcomes = []schedule.EventKind{schedule.Succeeded, schedule.Failed, schedul
 
 // metrics label a job with "name", since Prometheus takes "job" for itself.
 type metrics struct {
-	locks  *dblock.Client
-	health *health
+	locks *dblock.Client
 	// calls bounds the connections that scrapes take from the jobs.
 	calls    chan struct{}
 	registry *prometheus.Registry
@@ -31,8 +29,8 @@ type metrics struct {
 	lastSuccess, up     *prometheus.Desc
 }
 
-func newMetrics(locks *dblock.Client, health *health) *metrics {
-	m := &metrics{locks: locks, health: health, calls: make(chan struct{}, maxScrapeCalls), registry: prometheus.NewRegistry()}
+func newMetrics(locks *dblock.Client) *metrics {
+	m := &metrics{locks: locks, calls: make(chan struct{}, maxScrapeCalls), registry: prometheus.NewRegistry()}
 	factory := promauto.With(m.registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
@@ -88,6 +86,9 @@ func (m *metrics) observe(e schedule.Event) {
 		return
 	case schedule.Lost:
 		m.lost.WithLabelValues(name).Inc()
+	case schedule.Succeeded, schedule.Failed:
+	default:
+		return
 	}
 	m.runs.WithLabelValues(name, string(e.Kind)).Inc()
 	m.duration.WithLabelValues(name).Observe(e.Duration.Seconds())
@@ -104,7 +105,9 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	defer cancel()
 	var up float64
 	defer func() { out <- prometheus.MustNewConstMetric(m.up, prometheus.GaugeValue, up) }()
-	if errors.Is(m.health.check(), errSilent) {
+	brief, cancelBrief := context.WithTimeout(ctx, answerTime) // in an outage, the counters should not be late
+	defer cancelBrief()
+	if _, err := m.locks.Now(brief); err != nil {
 		return
 	}
 	jobs := *m.jobs.Load()

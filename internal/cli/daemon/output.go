@@ -5,28 +5,24 @@ import (
 	"context"
 	"io"
 	"log/slog"
-	"sync"
 
+	"github.com/mysqldblock/mysql-dblock/internal/cli/job"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
 )
 
-const (
-	// tailSize is how much of a run's output is kept for the hook.
-	tailSize = 64 << 10
-	// batchSize is how much is gathered for one write, when lines come fast.
-	batchSize = 32 << 10
-)
+// batchSize is how much is gathered for one write, when lines come fast.
+const batchSize = 32 << 10
 
-// capture has the lines that a command prints passed on, each tagged with job. Once ctx has
+// capture has the lines that a command prints passed on, each tagged with name. Once ctx has
 // ended, they are dropped if nobody reads them. Call the result when the command has ended:
 // it returns the end of the output.
-func (d *daemon) capture(ctx context.Context, job string, spec *process.Spec) func() []byte {
-	last := &tail{}
-	stream := func(name string, to *outlet) *tagger {
-		t := &tagger{ctx: ctx, to: to, tail: last, tag: "[" + plain.Text(job) + "] "}
+func (d *daemon) capture(ctx context.Context, name string, spec *process.Spec) func() []byte {
+	last := &job.Tail{}
+	stream := func(stream string, to *job.Outlet) *tagger {
+		t := &tagger{ctx: ctx, to: to, tail: last, tag: "[" + plain.Text(name) + "] "}
 		if d.JSON {
-			t.json = d.logger(&t.batch).With("job", job, "stream", name)
+			t.json = d.logger(&t.batch).With("job", name, "stream", stream)
 		}
 		t.lines = process.NewLineWriter(t.add)
 		return t
@@ -36,15 +32,15 @@ func (d *daemon) capture(ctx context.Context, job string, spec *process.Spec) fu
 	return func() []byte {
 		stdout.close()
 		stderr.close()
-		return last.lines()
+		return last.Lines()
 	}
 }
 
 // A tagger is one stream of one command.
 type tagger struct {
 	ctx   context.Context
-	to    *outlet
-	tail  *tail
+	to    *job.Outlet
+	tail  *job.Tail
 	lines io.WriteCloser
 	tag   string
 	// json is nil for text.
@@ -65,7 +61,7 @@ func (t *tagger) close() {
 }
 
 func (t *tagger) add(line []byte) {
-	t.tail.add(line)
+	t.tail.Add(line, []byte("\n"))
 	if t.json != nil {
 		t.json.Info("output", "line", string(line))
 	} else {
@@ -98,30 +94,7 @@ func printable(text []byte) bool {
 
 func (t *tagger) flush() {
 	if t.batch.Len() > 0 && !t.dropping {
-		t.dropping = !t.to.write(t.ctx, t.batch.String())
+		t.dropping = !t.to.Write(t.ctx, t.batch.String())
 	}
 	t.batch.Reset()
-}
-
-// tail keeps the end of a command's output.
-type tail struct {
-	mu   sync.Mutex
-	text []byte
-}
-
-func (t *tail) add(line []byte) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.text = append(append(t.text, line...), '\n'); len(t.text) > 2*tailSize {
-		t.text = append(t.text[:0], t.lines()...)
-	}
-}
-
-// lines returns the whole lines that fit in tailSize.
-func (t *tail) lines() []byte {
-	if len(t.text) <= tailSize {
-		return t.text
-	}
-	_, whole, _ := bytes.Cut(t.text[len(t.text)-tailSize-1:], []byte("\n"))
-	return whole
 }

@@ -2,15 +2,13 @@ package daemon
 
 import (
 	"context"
-	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/text/collate"
-	"golang.org/x/text/language"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/lockname"
 )
 
 // manyJobs of one type are read by listing the type, which may have any number of other locks.
@@ -54,11 +52,7 @@ func (m *metrics) lastSuccesses(ctx context.Context, jobs []dblock.Key) (map[dbl
 
 // pick finds jobs in a list of their type. A row is spelt as it was at its first use, so it compares as the database does.
 func pick(successes map[dblock.Key]time.Time, jobs []dblock.Key, found []dblock.Status) {
-	collator, buffer := collate.New(language.Und, collate.Loose), new(collate.Buffer)
-	fold := func(key dblock.Key) string {
-		buffer.Reset()
-		return string(collator.KeyFromString(buffer, strings.TrimRight(key.ID, " ")))
-	}
+	fold := func(key dblock.Key) string { return lockname.Fold(key.Type, key.ID) }
 	wanted := make(map[string]dblock.Key, len(jobs))
 	for _, job := range jobs {
 		wanted[fold(job)] = job

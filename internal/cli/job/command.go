@@ -1,4 +1,4 @@
-// Package job runs a command as the job of a lease.
+// Package job runs a command as the job of a lease: for the daemon, or once in the foreground.
 package job
 
 import (
@@ -15,6 +15,9 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
 )
+
+// ExitFailure is the exit status of dblock's own failures.
+const ExitFailure = 125
 
 // ErrTimeout is why a command that ran for its Timeout was stopped.
 var ErrTimeout = errors.New("timed out")
@@ -35,8 +38,16 @@ type Command struct {
 	Started func(*process.Process)
 }
 
+// WithTimeout returns a context that ends at about the time that the command is stopped.
+func (c Command) WithTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	if c.Timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, c.Timeout)
+}
+
 // Run runs the command until it ends, or stops it when ctx does. The error is
-// nil only if it exited by itself with status 0.
+// nil only if it exited with status 0, by itself or in spite of a cancel.
 func (c Command) Run(ctx context.Context, lease *dblock.Lease) (process.Exit, error) {
 	// The kill comes a little early, so that the command is gone when the lease runs out.
 	killAt := func() time.Time {

@@ -1,4 +1,4 @@
-package main
+package job
 
 import (
 	"context"
@@ -8,10 +8,10 @@ import (
 	"time"
 )
 
-// interrupted is the cause of a context that a signal has ended.
-type interrupted struct{ syscall.Signal }
+// Interrupted is the cause of a context that a signal has ended.
+type Interrupted struct{ syscall.Signal }
 
-func (i interrupted) Error() string { return "stopped by a signal: " + i.String() }
+func (i Interrupted) Error() string { return "stopped by a signal: " + i.String() }
 
 // catchSignals keeps dblock alive to release the lock. Signals that were ignored stay so.
 func catchSignals() context.Context {
@@ -25,19 +25,19 @@ func catchSignals() context.Context {
 			signal.Notify(caught, s)
 		}
 	}
-	go func() { cancel(interrupted{(<-caught).(syscall.Signal)}) }()
+	go func() { cancel(Interrupted{(<-caught).(syscall.Signal)}) }()
 	return ctx
 }
 
-// die ends dblock by the signal, since a shell carries on with its script after
+// Die ends dblock by the signal, since a shell carries on with its script after
 // a mere exit status. It returns one where that cannot be done: in PID 1, on
 // Windows, and for SIGQUIT, on which Go would print its stacks.
-func (i interrupted) die() error {
+func (i Interrupted) Die() int {
 	if self, err := os.FindProcess(os.Getpid()); err == nil && self.Pid != 1 && i.Signal != syscall.SIGQUIT {
 		signal.Reset(i.Signal)
 		if self.Signal(i.Signal) == nil {
 			time.Sleep(time.Second) // another thread may be the one to get it
 		}
 	}
-	return exitError{status: 128 + int(i.Signal)}
+	return 128 + int(i.Signal)
 }

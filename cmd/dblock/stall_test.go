@@ -1,0 +1,137 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
+)
+
+// ownAccount gives the host an account of its own, whose connections can be told from all others.
+func (h host) ownAccount() host { return h.on(h.db.As("EXECUTE")) }
+
+// connections counts those of the host's account that meet the condition. root may see them all.
+// Inside a procedure one goes by its definer's name, and the test's own are idle.
+func (h host) connections(root *testdb.Database, condition string) int {
+	n, err := strconv.Atoi(root.Value(`SELECT COUNT(*) FROM information_schema.processlist
+		WHERE db = DATABASE() AND id <> CONNECTION_ID() AND (user = ? OR info IS NOT NULL) AND `+condition, h.db.Config.User))
+	require.NoError(h.t, err)
+	return n
+}
+
+const (
+	anyState = "TRUE"
+	updating = "info LIKE '%UPDATE config_log_quartz%'"
+)
+
+func (h host) awaitConnections(root *testdb.Database, condition string, enough func(int) bool) {
+	h.t.Helper()
+	require.Eventually(h.t, func() bool { return enough(h.connections(root, condition)) }, patience, 20*time.Millisecond)
+}
+
+func TestRunWaitsForRoomOnTheServer(t *testing.T) {
+	h := setUp(t)
+	account := h.ownAccount()
+	h.db.Run("ALTER USER " + account.db.Config.User + " WITH MAX_USER_CONNECTIONS 2")
+	first, second := account.db.Session(), account.db.Session()
+
+	account.fails("1226", "run", "room", "--", "echo", "ran")
+	account.fails("1226", "run", "room", "--wait", "100ms", "--", "echo", "ran")
+	waiter := account.start("run", "room", "--wait", "-v", "--", "echo", "ran")
+	waiter.await("waiting")
+	h.db.Run("KILL " + first.ID)
+	h.db.Run("KILL " + second.ID)
+	require.Equal(t, "ran\n", waiter.wait().stdout)
+}
+
+func TestCronKeepsToItsConnectionsAndGivesIdleOnesBack(t *testing.T) {
+	h := setUp(t)
+	var lines []string
+	for i := range 12 {
+		lines = append(lines, h.overdue(fmt.Sprint("many", i), "", "true"))
+	}
+	h.writeCrontab(lines...)
+	account := h.ownAccount()
+	staller := h.db.Session("BEGIN", "SELECT * FROM config_log_quartz FOR UPDATE")
+	daemon := account.startCron("--max-connections", "3")
+	account.awaitConnections(h.db, "time >= 1 AND info IS NOT NULL", func(n int) bool {
+		require.LessOrEqual(t, account.connections(h.db, anyState), 2*3)
+		return n > 0
+	})
+	staller.Run("ROLLBACK")
+	for i := range lines {
+		h.awaitRun(fmt.Sprint("many", i), dblock.Succeeded)
+	}
+	account.awaitConnections(h.db, anyState, func(n int) bool { return n <= 1 })
+	daemon.stopCron()
+	h.fails("2 or more", "cron", "jobs.cron", "--max-connections", "1")
+}
+
+// It is not parallel, since a global read lock would stall every other test.
+func TestCronIsNotHealthyInAStall(t *testing.T) {
+	h := newHost(t).on(testdb.Migrated(t))
+	h.writeCrontab("@yearly true")
+	account := h.ownAccount()
+	daemon := account.startCron("--listen", "127.0.0.1:0")
+	for _, stall := range []string{"LOCK TABLES config_log_quartz READ", "FLUSH TABLES WITH READ LOCK"} {
+		daemon.awaitPage("/healthz", "200 OK")
+		staller := h.db.Session(stall)
+		daemon.awaitPage("/healthz", "503", "does not answer")
+		daemon.awaitPage("/healthz", "503")
+		require.LessOrEqual(t, account.connections(h.db, updating+" AND info LIKE '%touches%'"), 1, "probes pile up")
+		daemon.awaitPage("/metrics", "dblock_database_up 1\n")
+		staller.Run("UNLOCK TABLES")
+	}
+	daemon.awaitPage("/healthz", "200 OK")
+	daemon.stopCron()
+	require.NotContains(t, h.ok("status"), "healthz")
+}
+
+func TestCronFollowsARotatedPassword(t *testing.T) {
+	h := setUp(t)
+	config := h.db.As("EXECUTE").Config.Clone()
+	h.putFile("dsn", config.FormatDSN())
+	h.writeCrontab("# dblock: name=steady", "@every 1s true")
+	daemon := h.startCron("--dsn-file", "dsn", "--listen", "127.0.0.1:0")
+	disconnect := func() {
+		for _, row := range h.db.Rows("SELECT id AS id FROM information_schema.processlist WHERE user = ?", config.User) {
+			_, _ = h.db.Exec("KILL " + row["id"]) // it may have gone by itself
+		}
+	}
+	h.awaitRun("steady", dblock.Succeeded)
+
+	h.putFile("dsn", "") // as in the middle of being written
+	disconnect()
+	daemon.awaitPage("/healthz", "200 OK")
+
+	config.Passwd = strings.ToLower(config.Passwd) + "X"
+	h.db.Run("ALTER USER " + config.User + " IDENTIFIED BY '" + config.Passwd + "'")
+	disconnect()
+	daemon.await("dsn is empty")
+	daemon.awaitPage("/healthz", "503")
+
+	h.putFile("dsn", config.FormatDSN())
+	back := h.db.Rows("CALL proc_dm_now()")[0].Int("now_ms")
+	require.Eventually(t, func() bool {
+		lock := h.lockRow("steady")
+		return lock["last_outcome"] == "succeeded" && lock.Int("last_tick_ms") > back
+	}, patience, 25*time.Millisecond)
+	require.NotContains(t, daemon.stopCron().stderr, config.Passwd)
+}
+
+func TestADSNFromAPipeServesEveryConnection(t *testing.T) {
+	h := setUp(t)
+	proxy := h.db.Proxy()
+	proxy.Inject("proc_dm_begin_run", testdb.LoseRequest)
+	cmd := h.command("run", "piped", "--dsn-file", "/dev/stdin", "--", "echo", "ran")
+	cmd.Stdin = strings.NewReader(proxy.DSN())
+	require.Equal(t, result{stdout: "ran\n"}, h.launch(cmd).wait())
+}

@@ -1,0 +1,60 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/dblock/cron"
+)
+
+const (
+	// earlyBy is how long before a tick a host's timer may fire for it, and lateBy how long after.
+	earlyBy, lateBy = time.Minute, time.Minute
+	// imminent is how near a tick is when it wins over an earlier one that nobody has begun.
+	imminent = 10 * time.Second
+)
+
+// tick finds the tick to ask for, which is zero for a run outside any schedule.
+func (o Once) tick(ctx context.Context, locks *dblock.Client) (time.Time, error) {
+	if o.Schedule == nil {
+		return o.Tick, nil
+	}
+	found, err := locks.Status(ctx, o.Key)
+	if err != nil {
+		return time.Time{}, err
+	}
+	if len(found) == 0 {
+		found = make([]dblock.Status, 1)
+		if found[0].Now, err = locks.Now(ctx); err != nil {
+			return time.Time{}, err
+		}
+	}
+	lock := found[0]
+	tick := currentTick(o.Schedule, lock.Now, lock.LastTick)
+	if tick.IsZero() {
+		return tick, fmt.Errorf("--schedule %q has not fired yet: its first tick is %s", o.Schedule, formatTick(o.Schedule.Next(lock.Now)))
+	}
+	return tick, nil
+}
+
+// currentTick is the latest tick at or before now, or the next if that is near, since this
+// host's timer may fire early. But it may as well be late, if nobody has begun a tick that is
+// only just past. begun is the lock's last tick. The result is zero before the first tick.
+func currentTick(ticks *cron.Schedule, now, begun time.Time) time.Time {
+	last, next := ticks.Prev(now), ticks.Next(now)
+	early := !next.IsZero() && next.Sub(now) <= min(earlyBy, next.Sub(last)/2)
+	late := last.After(begun) && now.Sub(last) < lateBy && next.Sub(now) > imminent
+	if early && !late {
+		return next
+	}
+	return last
+}
+
+func formatTick(tick time.Time) string {
+	if tick.IsZero() {
+		return "-"
+	}
+	return tick.UTC().Format(time.RFC3339)
+}
