@@ -4,6 +4,7 @@
 -- expires_ms and owner (the holder's, NULL if there is none), now_ms.
 -- The caller has expires_ms - now_ms, counted from when it sent the call.
 -- The same p_request_id again returns the same grant, unextended, while that is current.
+-- One that was handed back is answered 'held'.
 -- It commits its own work, and raises 31002 inside a transaction.
 CREATE PROCEDURE proc_dm_acquire(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
@@ -44,8 +45,11 @@ BEGIN
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
       -- A plain read, so that a refusal writes nothing and waits for no row lock.
+      -- The second CASE is until when the lock is held. If the old recipe wrote the row last, its rule
+      -- applies: until expire_date, unless an unlock has set that before updated_date.
       SELECT CASE WHEN request_id = p_request_id AND grant_state = 'current' THEN 'acquired'
-                  WHEN pause_reason IS NOT NULL THEN 'paused' END,
+                  WHEN pause_reason IS NOT NULL THEN 'paused'
+                  WHEN dblock_void IS NOT NULL AND LOCATE(LEFT(SHA2(p_request_id, 256), 16), dblock_void) THEN 'held' END,
              token, UTC_TIMESTAMP(6), IF(kind = 'lease' OR updated_by = 'dblock', owner, updated_by),
              CASE WHEN kind = 'lease' OR updated_by = 'dblock' THEN expires_at
                   WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
@@ -68,12 +72,13 @@ BEGIN
         SET v_token = v_previous;
       ELSEIF v_until > v_now THEN
         SET v_status = IFNULL(v_status, 'held'), v_token = NULL;
-      ELSEIF v_status = 'paused' THEN
+      ELSEIF v_status IS NOT NULL THEN
         SET v_token = NULL, v_until = NULL, v_owner = NULL;
       ELSE
         SET v_token = GREATEST(v_previous + 1, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', v_now)),
             v_until = v_now + INTERVAL p_ttl_ms * 1000 MICROSECOND,
             v_owner = IFNULL(p_owner, LEFT(USER(), 255));
+        -- The CASE again, since the old recipe takes a lock without changing the token.
         /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
         UPDATE config_log_quartz
            SET token = v_token, kind = 'lease', grant_state = 'current',
@@ -83,6 +88,7 @@ BEGIN
                expire_date = FROM_UNIXTIME(LEAST(TIMESTAMPDIFF(SECOND, DATE '1970-01-01', v_until) + 1, 2147483647))
          WHERE target_type = p_target_type AND target_id = p_target_id
            AND token = v_previous AND pause_reason IS NULL
+           AND (dblock_void IS NOT NULL AND LOCATE(LEFT(SHA2(p_request_id, 256), 16), dblock_void)) IS NOT TRUE
            AND (CASE WHEN kind = 'lease' OR updated_by = 'dblock' THEN expires_at
                      WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
                      THEN TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP(expire_date) SECOND END > v_now) IS NOT TRUE;

@@ -18,7 +18,7 @@ MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
   DECLARE v_status, v_owner VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
   DECLARE v_previous, v_token, v_last, v_tick, v_attempt, v_used, v_allowed BIGINT;
-  DECLARE v_repeated, v_paused, v_succeeded BOOLEAN;
+  DECLARE v_repeated, v_void, v_paused, v_succeeded BOOLEAN;
   DECLARE v_now, v_until DATETIME(6);
   -- The latest run.
   DECLARE v_type, v_id, v_run_owner, v_outcome VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
@@ -60,7 +60,10 @@ BEGIN
     decide: LOOP
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
-      SELECT token, UTC_TIMESTAMP(6), request_id = p_request_id AND grant_state = 'current', pause_reason IS NOT NULL,
+      -- The CASE is until when the lock is held. If the old recipe wrote the row last, its rule
+      -- applies: until expire_date, unless an unlock has set that before updated_date.
+      SELECT token, UTC_TIMESTAMP(6), request_id = p_request_id AND grant_state = 'current',
+             LOCATE(LEFT(SHA2(p_request_id, 256), 16), dblock_void) > 0, pause_reason IS NOT NULL,
              last_tick_ms, tick_succeeded, tick_attempts,
              IF(p_tick_ms = last_tick_ms, IFNULL(p_max_attempts, 1), tick_max_attempts),
              target_type, target_id, run_no, run_token, run_tick_ms, run_attempt,
@@ -69,7 +72,7 @@ BEGIN
              CASE WHEN kind = 'lease' OR updated_by = 'dblock' THEN expires_at
                   WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
                   THEN TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP(expire_date) SECOND END
-        INTO v_previous, v_now, v_repeated, v_paused, v_last, v_succeeded, v_used, v_allowed,
+        INTO v_previous, v_now, v_repeated, v_void, v_paused, v_last, v_succeeded, v_used, v_allowed,
              v_type, v_id, v_run_no, v_run_token, v_run_tick, v_run_attempt,
              v_run_owner, v_started, v_ended, v_outcome, v_detail, v_owner, v_until
         FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
@@ -100,7 +103,7 @@ BEGIN
         SET v_status = 'done';
       ELSEIF v_paused THEN
         SET v_status = 'paused';
-      ELSEIF v_until > v_now THEN
+      ELSEIF v_until > v_now OR v_void THEN
         SET v_status = 'held';
       ELSEIF p_tick_ms >= v_last AND NOT v_succeeded AND v_used < v_allowed THEN
         SET v_tick = v_last, v_attempt = v_used + 1;
@@ -113,12 +116,14 @@ BEGIN
 
       -- The grant overwrites the latest run, so that is copied first, into a ring of 1,000 slots.
       -- A slow caller's copy must not replace a later run, or an outcome that is final.
+      -- Assignments see those before them: the old tick_ms is read first, and token is written last.
       IF v_outcome IS NOT NULL THEN
         INSERT INTO dblock_runs (target_type, target_id, slot, run_no, token, tick_ms, attempt,
                                  owner, started_at, ended_at, outcome, detail)
         VALUES (v_type, v_id, v_run_no % 1000, v_run_no, v_run_token, v_run_tick, v_run_attempt,
                 v_run_owner, v_started, v_ended, REPLACE(v_outcome, 'running', 'abandoned'), v_detail)
         ON DUPLICATE KEY UPDATE
+          evicted_tick_ms = IF(v_run_token > token AND tick_ms > IFNULL(evicted_tick_ms, -1), tick_ms, evicted_tick_ms),
           run_no     = IF(v_run_token > token, v_run_no, run_no),
           tick_ms    = IF(v_run_token > token, v_run_tick, tick_ms),
           attempt    = IF(v_run_token > token, v_run_attempt, attempt),
@@ -136,6 +141,7 @@ BEGIN
           v_until = v_now + INTERVAL p_ttl_ms * 1000 MICROSECOND,
           v_owner = IFNULL(p_owner, LEFT(USER(), 255));
       -- An expired holder can end its run while this waits, leaving the token as it was: hence run_outcome.
+      -- The CASE again, since the old recipe takes a lock without changing the token.
       UPDATE config_log_quartz
          SET token = v_token, kind = 'lease', grant_state = 'current',
              owner = v_owner, request_id = NULLIF(p_request_id, ''),
@@ -150,6 +156,7 @@ BEGIN
              tick_succeeded = v_tick IS NULL AND tick_succeeded
        WHERE target_type = p_target_type AND target_id = p_target_id
          AND token = v_previous AND run_outcome <=> v_outcome AND last_tick_ms <=> v_last AND pause_reason IS NULL
+         AND tick_attempts = v_used AND (LOCATE(LEFT(SHA2(p_request_id, 256), 16), dblock_void) > 0) IS NOT TRUE
          AND (CASE WHEN kind = 'lease' OR updated_by = 'dblock' THEN expires_at
                    WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
                    THEN TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP(expire_date) SECOND END > v_now) IS NOT TRUE;

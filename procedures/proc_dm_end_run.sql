@@ -13,7 +13,7 @@ CREATE PROCEDURE proc_dm_end_run(
 )
 MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
-  DECLARE v_joined, v_repeated BOOLEAN DEFAULT FALSE;
+  DECLARE v_joined, v_repeated, v_lost, v_xa BOOLEAN DEFAULT FALSE;
   DECLARE v_succeeded BOOLEAN DEFAULT p_outcome = 'succeeded';
   DECLARE v_detail VARCHAR(1024) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT LEFT(p_detail, 1024);
 
@@ -37,10 +37,21 @@ BEGIN
 
   BEGIN
     DECLARE CONTINUE HANDLER FOR 1568 SET v_joined = TRUE;
-    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION
+    BEGIN
+      DECLARE CONTINUE HANDLER FOR 1399 SET v_xa = TRUE; -- only its caller can roll an XA transaction back
+      ROLLBACK AND NO CHAIN NO RELEASE;
+      IF v_xa AND v_lost THEN
+        RESIGNAL SET MESSAGE_TEXT = 'dblock: the lease is lost: send XA END and XA ROLLBACK, since this XA transaction is still open';
+      END IF;
+      RESIGNAL;
+    END;
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
     -- run_token differs from token when the lease came from proc_dm_acquire, and is no run.
+    -- A running run has a detail only if it was cancelled, and that stays unless it succeeds.
+    -- The rerun of an earlier tick says nothing of the last one.
+    -- Assignments see those before them: expire_date and run_ended_at read the new expires_at and changed_at.
     /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
     UPDATE config_log_quartz
        SET grant_state = 'released',
@@ -51,9 +62,11 @@ BEGIN
            updated_by = 'dblock', updated_date = NOW(),
            run_outcome = IF(run_token = token, IF(v_succeeded, 'succeeded', 'failed'), run_outcome),
            run_ended_at = IF(run_token = token, changed_at, run_ended_at),
-           run_detail = IF(run_token = token, v_detail, run_detail),
+           run_detail = CASE WHEN NOT run_token <=> token THEN run_detail
+                             WHEN v_succeeded OR run_detail IS NULL OR LOCATE(run_detail, v_detail) THEN v_detail
+                             ELSE LEFT(CONCAT_WS(': ', run_detail, v_detail), 1024) END,
            last_success_at = IF(run_token = token AND v_succeeded, changed_at, last_success_at),
-           tick_succeeded = IF(run_token = token AND run_tick_ms IS NOT NULL, v_succeeded, tick_succeeded)
+           tick_succeeded = IF(run_token = token AND run_tick_ms = last_tick_ms, v_succeeded, tick_succeeded)
      WHERE target_type = p_target_type AND target_id = p_target_id
        AND token = p_token AND kind = 'lease' AND grant_state = 'current';
 
@@ -61,6 +74,7 @@ BEGIN
       IF NOT (v_joined OR @@autocommit) THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
       SELECT IF(v_joined, 'pending', 'released') AS status;
     ELSEIF v_joined THEN
+      SET v_lost = TRUE;
       SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31004,
         MESSAGE_TEXT = 'dblock: the lease is lost, so the transaction was rolled back: stop, or acquire the lock again';
     ELSE

@@ -1,7 +1,7 @@
 -- proc_dm_force_unlock ends whatever grant or minimum hold a lock has, expired or not.
 --
 -- Returns one row: status ('released', or 'free' if there was nothing to end).
--- It also lowers a last tick that is more than five minutes ahead to now.
+-- It also lowers to now a last tick, or a job's last skip, that is more than five minutes ahead.
 -- It commits its own work, and raises 31002 inside a transaction.
 CREATE PROCEDURE proc_dm_force_unlock(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
@@ -28,6 +28,7 @@ BEGIN
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
     -- 'none', not 'released': the holder's own release must answer 'lost'.
+    -- The IF's second half is for a lock that the old recipe granted and has not unlocked.
     UPDATE config_log_quartz
        SET grant_state = IF(grant_state = 'current', 'none', grant_state),
            expires_at = NULL, changed_at = UTC_TIMESTAMP(6),
@@ -39,8 +40,14 @@ BEGIN
     SET v_ended = ROW_COUNT();
 
     -- No schedule named the lowered tick, so it gets no attempts.
-    UPDATE config_log_quartz SET last_tick_ms = v_now_ms, tick_max_attempts = 0
-     WHERE target_type = p_target_type AND target_id = p_target_id AND last_tick_ms > v_now_ms + 300000;
+    -- Assignments see those before them: tick_max_attempts reads the old last_tick_ms.
+    UPDATE config_log_quartz
+       SET tick_max_attempts = IF(last_tick_ms > v_now_ms + 300000, 0, tick_max_attempts),
+           last_tick_ms = IF(last_tick_ms > v_now_ms + 300000, v_now_ms, last_tick_ms),
+           dblock_accounted_ms = LEAST(dblock_accounted_ms, v_now_ms),
+           dblock_wake_ms = LEAST(dblock_wake_ms, 0), dblock_revision = dblock_revision + 1
+     WHERE target_type = p_target_type AND target_id = p_target_id
+       AND (last_tick_ms > v_now_ms + 300000 OR dblock_accounted_ms > v_now_ms + 300000);
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
   END;
 

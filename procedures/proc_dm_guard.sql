@@ -3,6 +3,7 @@
 -- Returns nothing. The commit then comes before any successor's grant, or fails.
 -- Raises 31004 if the grant is not current, and 31003 outside a transaction.
 -- On any error it rolls the transaction back, so a caller that commits regardless commits nothing.
+-- It cannot roll back an XA transaction: there the caller must send XA END and XA ROLLBACK.
 CREATE PROCEDURE proc_dm_guard(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
@@ -10,9 +11,17 @@ CREATE PROCEDURE proc_dm_guard(
 )
 MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
-  DECLARE v_joined BOOLEAN DEFAULT FALSE;
+  DECLARE v_joined, v_lost, v_xa BOOLEAN DEFAULT FALSE;
   DECLARE CONTINUE HANDLER FOR 1568 SET v_joined = TRUE;
-  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION
+  BEGIN
+    DECLARE CONTINUE HANDLER FOR 1399 SET v_xa = TRUE; -- only its caller can roll an XA transaction back
+    ROLLBACK AND NO CHAIN NO RELEASE;
+    IF v_xa AND v_lost THEN
+      RESIGNAL SET MESSAGE_TEXT = 'dblock: the lease is lost: send XA END and XA ROLLBACK, since this XA transaction is still open';
+    END IF;
+    RESIGNAL;
+  END;
   SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
   IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
@@ -37,6 +46,7 @@ BEGIN
      AND token = p_token AND kind = 'lease' AND grant_state = 'current';
 
   IF ROW_COUNT() = 0 THEN
+    SET v_lost = TRUE;
     SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31004,
       MESSAGE_TEXT = 'dblock: the lease is lost, so the transaction was rolled back: stop, or acquire the lock again';
   END IF;

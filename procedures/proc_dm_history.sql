@@ -12,6 +12,7 @@ CREATE PROCEDURE proc_dm_history(
 READS SQL DATA SQL SECURITY DEFINER
 BEGIN
   DECLARE v_limit BIGINT DEFAULT LEAST(IFNULL(p_max_rows, 2147483647), 2147483647);
+  DECLARE v_floor BIGINT DEFAULT 0;
   DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
   DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
 
@@ -32,6 +33,14 @@ BEGIN
     END;
   END IF;
 
+  -- The newest runs are those of the locks that ran last, and none is older than the last of these locks' runs.
+  IF p_max_rows IS NOT NULL AND p_target_id IS NULL THEN
+    SELECT IF(COUNT(*) = v_limit, MIN(run_token), 0) INTO v_floor
+      FROM (SELECT run_token FROM config_log_quartz
+             WHERE run_token > 0 AND (p_target_type IS NULL OR target_type = p_target_type)
+             ORDER BY run_token DESC LIMIT v_limit) AS newest;
+  END IF;
+
   -- The latest run is in the lock's row. A copy of it in dblock_runs may be out of date, and is passed over.
   SELECT target_type, target_id, tick_ms, attempt, owner,
          TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', started_at) DIV 1000 AS started_ms,
@@ -43,7 +52,7 @@ BEGIN
                      'abandoned', run_outcome) AS outcome,
                   run_detail AS detail
              FROM config_log_quartz
-            WHERE run_no > 0
+            WHERE run_token >= v_floor
               AND (p_target_type IS NULL OR target_type = p_target_type)
               AND (p_target_id IS NULL OR target_id = p_target_id)
             ORDER BY run_token DESC LIMIT v_limit)
@@ -51,8 +60,8 @@ BEGIN
           (SELECT r.target_type, r.target_id, r.token, r.tick_ms, r.attempt,
                   r.owner, r.started_at, r.ended_at, r.outcome, r.detail
              FROM config_log_quartz AS l
-             JOIN dblock_runs AS r ON r.target_type = l.target_type AND r.target_id = l.target_id
-            WHERE r.run_no BETWEEN l.run_no - 999 AND l.run_no - 1
+             STRAIGHT_JOIN dblock_runs AS r ON r.target_type = l.target_type AND r.target_id = l.target_id
+            WHERE l.run_token >= v_floor AND r.token >= v_floor AND r.run_no BETWEEN l.run_no - 999 AND l.run_no - 1
               AND (p_target_type IS NULL OR l.target_type = p_target_type)
               AND (p_target_id IS NULL OR l.target_id = p_target_id)
             ORDER BY r.token DESC LIMIT v_limit)) AS runs

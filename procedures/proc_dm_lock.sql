@@ -34,6 +34,8 @@ BEGIN
     SET v_tries = v_tries + 1, v_now = UTC_TIMESTAMP(6);
 
     -- A plain read, so that a refusal takes no row lock.
+    -- The CASE is until when the lock is held. If the old recipe wrote the row last, its rule
+    -- applies: until expire_date, unless an unlock has set that before updated_date.
     SELECT pause_reason IS NULL
            AND (CASE WHEN kind = 'lease' OR updated_by = 'dblock' THEN expires_at
                      WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
@@ -56,6 +58,7 @@ BEGIN
     END IF;
 
     SET v_until = v_now - INTERVAL MICROSECOND(v_now) MICROSECOND + INTERVAL IF(p_lock_mins > 0, p_lock_mins, 30) MINUTE;
+    -- The CASE again, since the old recipe takes a lock without changing the token.
     /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
     UPDATE config_log_quartz
        SET token = GREATEST(token + 1, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', v_now)),

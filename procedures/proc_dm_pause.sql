@@ -10,6 +10,7 @@ CREATE PROCEDURE proc_dm_pause(
 MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
   DECLARE v_id_key CHAR(36) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT UUID();
+  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
 
   IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
       AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
@@ -30,11 +31,13 @@ BEGIN
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
     -- An existing row keeps its updated_by, which says whose rule a classic lock is held under.
-    INSERT INTO config_log_quartz (id_key, target_type, target_id, token, changed_at, pause_reason,
+    -- Assignments see those before them: a second pause keeps the start of the first.
+    INSERT INTO config_log_quartz (id_key, target_type, target_id, token, changed_at, pause_reason, dblock_paused_ms,
                                    expire_date, created_by, created_date, updated_by, updated_date)
     VALUES (v_id_key, p_target_type, p_target_id, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) - 1,
-            UTC_TIMESTAMP(6), IFNULL(p_reason, ''), NOW(), 'dblock', NOW(), 'dblock', NOW())
-    ON DUPLICATE KEY UPDATE pause_reason = IFNULL(p_reason, '');
+            UTC_TIMESTAMP(6), IFNULL(p_reason, ''), v_now_ms, NOW(), 'dblock', NOW(), 'dblock', NOW())
+    ON DUPLICATE KEY UPDATE dblock_paused_ms = IF(pause_reason IS NULL, v_now_ms, dblock_paused_ms),
+                            pause_reason = IFNULL(p_reason, ''), dblock_revision = dblock_revision + 1;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
   END;
 

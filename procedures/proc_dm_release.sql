@@ -11,7 +11,7 @@ CREATE PROCEDURE proc_dm_release(
 )
 MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
-  DECLARE v_joined, v_repeated BOOLEAN DEFAULT FALSE;
+  DECLARE v_joined, v_repeated, v_lost, v_xa BOOLEAN DEFAULT FALSE;
 
   IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
       AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
@@ -30,9 +30,18 @@ BEGIN
 
   BEGIN
     DECLARE CONTINUE HANDLER FOR 1568 SET v_joined = TRUE;
-    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION
+    BEGIN
+      DECLARE CONTINUE HANDLER FOR 1399 SET v_xa = TRUE; -- only its caller can roll an XA transaction back
+      ROLLBACK AND NO CHAIN NO RELEASE;
+      IF v_xa AND v_lost THEN
+        RESIGNAL SET MESSAGE_TEXT = 'dblock: the lease is lost: send XA END and XA ROLLBACK, since this XA transaction is still open';
+      END IF;
+      RESIGNAL;
+    END;
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
+    -- Assignments see those before them: expire_date and run_ended_at read the new expires_at and changed_at.
     /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
     UPDATE config_log_quartz
        SET grant_state = 'released',
@@ -50,6 +59,7 @@ BEGIN
       IF NOT (v_joined OR @@autocommit) THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
       SELECT IF(v_joined, 'pending', 'released') AS status;
     ELSEIF v_joined THEN
+      SET v_lost = TRUE;
       SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31004,
         MESSAGE_TEXT = 'dblock: the lease is lost, so the transaction was rolled back: stop, or acquire the lock again';
     ELSE

@@ -1,6 +1,7 @@
 -- proc_dm_renew makes a lease last until p_ttl_ms milliseconds from now.
 --
--- Returns one row: status ('renewed' or 'lost'), expires_ms (NULL if lost), now_ms.
+-- Returns one row: status ('renewed' or 'lost'), expires_ms (NULL if lost), now_ms,
+-- cancelled_by (NULL, or who wants the job to stop: see proc_dm_cancel).
 -- Only the token decides, so a lease that has expired is renewed if nobody has taken it.
 -- It commits its own work, and raises 31002 inside a transaction.
 CREATE PROCEDURE proc_dm_renew(
@@ -13,6 +14,7 @@ MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
   DECLARE v_now DATETIME(6) DEFAULT UTC_TIMESTAMP(6);
   DECLARE v_until DATETIME(6);
+  DECLARE v_cancelled_by VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
 
   IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
       AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
@@ -38,6 +40,7 @@ BEGIN
     SET v_until = v_now + INTERVAL p_ttl_ms * 1000 MICROSECOND;
     -- A renewal that a later one has overtaken must not take back what that one promised.
     -- The counter makes the row change, and so count, even when the expiry does not.
+    -- Assignments see those before them: expires_at reads the old changed_at, and expire_date the new expires_at.
     UPDATE config_log_quartz
        SET expires_at = IF(changed_at > v_now, GREATEST(expires_at, v_until), v_until),
            changed_at = GREATEST(changed_at, v_now), touches = touches + 1,
@@ -46,10 +49,13 @@ BEGIN
      WHERE target_type = p_target_type AND target_id = p_target_id
        AND token = p_token AND kind = 'lease' AND grant_state = 'current';
     IF ROW_COUNT() = 0 THEN SET v_until = NULL; END IF;
+    SELECT MAX(dblock_cancelled_by) INTO v_cancelled_by FROM config_log_quartz
+     WHERE target_type = p_target_type AND target_id = p_target_id AND dblock_cancel_token = p_token;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
   END;
 
   SELECT IF(v_until IS NULL, 'lost', 'renewed') AS status,
          TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', v_until) DIV 1000 AS expires_ms,
-         TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS now_ms;
+         TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS now_ms,
+         v_cancelled_by AS cancelled_by;
 END;

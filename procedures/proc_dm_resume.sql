@@ -23,7 +23,13 @@ BEGIN
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
-    UPDATE config_log_quartz SET pause_reason = NULL WHERE target_type = p_target_type AND target_id = p_target_id;
+    -- The pause is remembered, as two numbers of 16 characters, so that its ticks are skipped even if no node saw it.
+    -- Assignments see those before them: dblock_pauses reads the old dblock_paused_ms.
+    UPDATE config_log_quartz
+       SET dblock_pauses = RIGHT(CONCAT(IFNULL(dblock_pauses, ''), LPAD(IFNULL(dblock_paused_ms, 0), 16, ' '),
+                                        LPAD(TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000, 16, ' ')), 50 * 32),
+           dblock_paused_ms = NULL, pause_reason = NULL, dblock_revision = dblock_revision + 1
+     WHERE target_type = p_target_type AND target_id = p_target_id AND pause_reason IS NOT NULL;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
   END;
 

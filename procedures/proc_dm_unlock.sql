@@ -22,6 +22,7 @@ BEGIN
     SET p_released = 0;
   ELSE
     -- The expiry goes to local time, never the receipt to UTC, which in autumn has two answers.
+    -- The IF's second half is for a lock that the old procedure granted, which has only expire_date.
     /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
     UPDATE config_log_quartz
        SET grant_state = 'released', expires_at = DATE '1970-01-01', changed_at = UTC_TIMESTAMP(6),

@@ -1,0 +1,65 @@
+-- proc_dm_node_report is how a scheduler says that it is up, or with p_leaving that it has begun to shut down.
+--
+-- Returns one row: now_ms, declared_ms (its own last declaration; 0 if it is new, or was dropped),
+-- latest_ms (anyone's), live (how many nodes are), fleet (changes when they or their declarations do).
+-- p_silence_ms is how long another node may have gone without a report, and still count.
+-- It also clears away after one node that is gone.
+-- It commits its own work, and raises 31002 inside a transaction.
+CREATE PROCEDURE proc_dm_node_report(
+  IN p_node       BIGINT,
+  IN p_owner      LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_version    LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_uptime_ms  BIGINT,
+  IN p_jobs       BIGINT,
+  IN p_running    BIGINT,
+  IN p_leaving    BOOLEAN,
+  IN p_silence_ms BIGINT
+)
+MODIFIES SQL DATA SQL SECURITY DEFINER
+BEGIN
+  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
+  DECLARE v_gone, v_declared_ms, v_latest_ms, v_live, v_fleet BIGINT;
+
+  IF (p_node > 0 AND CHAR_LENGTH(p_owner) <= 255 AND CHAR_LENGTH(p_version) <= 255
+      AND LEAST(p_uptime_ms, p_jobs, p_running, p_silence_ms) >= 0) IS NOT TRUE THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad report: give a node above 0, an owner and a version of at most 255 characters, and no negative number';
+  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
+      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
+  END IF;
+
+  BEGIN
+    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
+      MESSAGE_TEXT = 'dblock: proc_dm_node_report was called inside a transaction: commit first, or use another connection';
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+
+    INSERT INTO dblock_nodes (node, owner, version, started_ms, seen_ms, left_ms, jobs, running)
+    VALUES (p_node, p_owner, p_version, v_now_ms - p_uptime_ms, v_now_ms, IF(p_leaving, v_now_ms, NULL), p_jobs, p_running)
+    ON DUPLICATE KEY UPDATE seen_ms = v_now_ms, left_ms = IFNULL(left_ms, IF(p_leaving, v_now_ms, NULL)), jobs = p_jobs, running = p_running;
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+
+    -- A node that has shut down keeps its declarations for a minute, to show that its jobs had a node.
+    -- One that fell silent may only be stalled, and keeps them for a day.
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+    SELECT MIN(IF(seen_ms <= v_now_ms - 86400000 OR (left_ms IS NOT NULL AND seen_ms <= v_now_ms - 60000 AND declared_ms > 0), node, NULL)),
+           MAX(IF(node = p_node, declared_ms, 0)), MAX(declared_ms),
+           SUM(left_ms IS NULL AND seen_ms > v_now_ms - 30000),
+           BIT_XOR(IF(left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms, node ^ declared_ms, 0))
+      INTO v_gone, v_declared_ms, v_latest_ms, v_live, v_fleet FROM dblock_nodes;
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+
+    -- If it comes back meanwhile, it finds its declared_ms 0 and declares itself again.
+    IF v_gone IS NOT NULL THEN
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      DELETE FROM dblock_node_jobs WHERE node = v_gone;
+      UPDATE dblock_nodes SET declared_ms = 0 WHERE node = v_gone;
+      DELETE FROM dblock_nodes WHERE node = v_gone AND seen_ms <= v_now_ms - 86400000;
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    END IF;
+  END;
+
+  SELECT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS now_ms,
+         v_declared_ms AS declared_ms, v_latest_ms AS latest_ms, v_live AS live, v_fleet AS fleet;
+END;

@@ -1,0 +1,110 @@
+-- Adds what the database knows of jobs: their schedules, their nodes and their skipped ticks.
+-- DDL cannot be rolled back, so every step is safe to repeat after a kill.
+-- Every column that ends in _ms is in epoch milliseconds.
+
+-- +goose Up
+-- Strict, so that nothing is cut short, but without NO_ZERO_DATE: old tables have zero dates.
+SET @dblock_sql_mode = @@sql_mode, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION';
+
+CREATE TABLE IF NOT EXISTS dblock_nodes (
+  node        BIGINT NOT NULL COMMENT 'Chosen at random by each scheduler',
+  owner       VARCHAR(255) NOT NULL,
+  version     VARCHAR(255) NOT NULL,
+  started_ms  BIGINT NOT NULL,
+  seen_ms     BIGINT NOT NULL COMMENT 'Its last report',
+  left_ms     BIGINT COMMENT 'When it began to shut down',
+  declared_ms BIGINT NOT NULL DEFAULT 0 COMMENT 'Its last whole declaration',
+  jobs        INT NOT NULL,
+  running     INT NOT NULL,
+  PRIMARY KEY (node)
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
+  COMMENT 'dblock: schedulers. Read them with proc_dm_nodes';
+
+CREATE TABLE IF NOT EXISTS dblock_node_jobs (
+  target_type VARCHAR(128) NOT NULL,
+  target_id   VARCHAR(128) NOT NULL,
+  node        BIGINT NOT NULL,
+  job         BIGINT NOT NULL COMMENT 'The number by which the node knows it',
+  since_ms    BIGINT NOT NULL COMMENT 'Since when the node has had it',
+  declared_ms BIGINT NOT NULL COMMENT 'The live node that declared it last decides',
+  digest      BIGINT NOT NULL COMMENT 'Of its schedule and settings. A difference is drift',
+  PRIMARY KEY (target_type, target_id, node),
+  KEY by_node (node, declared_ms)
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
+  COMMENT 'dblock: which scheduler has which job. Read it with proc_dm_jobs';
+
+CREATE TABLE IF NOT EXISTS dblock_skips (
+  target_type VARCHAR(128) NOT NULL,
+  target_id   VARCHAR(128) NOT NULL,
+  slot        SMALLINT NOT NULL COMMENT 'skip_no modulo 1000: a new record overwrites the oldest',
+  skip_no     BIGINT NOT NULL,
+  first_ms    BIGINT NOT NULL,
+  last_ms     BIGINT NOT NULL,
+  ticks       BIGINT NOT NULL,
+  reason      VARCHAR(16) NOT NULL,
+  timetable   MEDIUMBLOB NOT NULL COMMENT 'JSON: the schedules that these ticks were of',
+  PRIMARY KEY (target_type, target_id, slot)
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
+  COMMENT 'dblock: earlier skipped ticks. Read them with proc_dm_skips';
+
+CREATE TABLE IF NOT EXISTS dblock_cells (
+  n INT NOT NULL,
+  PRIMARY KEY (n)
+) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
+  COMMENT 'dblock: the numbers 0 to 63, with which one statement walks a batch';
+
+CREATE TABLE IF NOT EXISTS dblock_bookmarks (
+  task        VARCHAR(16) NOT NULL,
+  target_type VARCHAR(128) NOT NULL,
+  target_id   VARCHAR(128) NOT NULL,
+  PRIMARY KEY (task)
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
+  COMMENT 'dblock: the lock at which proc_dm_prune goes on';
+
+SET @dblock_ddl = (
+  SELECT IF(COUNT(*) > 0, 'DO 0', 'ALTER TABLE dblock_runs
+      ADD evicted_tick_ms BIGINT COMMENT "The latest tick among the runs that this slot had before"')
+    FROM information_schema.columns
+   WHERE table_schema = DATABASE() AND table_name = 'dblock_runs' AND column_name = 'evicted_tick_ms');
+PREPARE dblock_ddl FROM @dblock_ddl;
+EXECUTE dblock_ddl;
+
+-- A job's books are in its lock's row, so that one UPDATE either begins a tick or skips it, and never both.
+-- The names have a prefix because users have added columns of their own.
+SET @dblock_ddl = (
+  SELECT IF(COUNT(*) > 0, 'DO 0', 'ALTER TABLE config_log_quartz
+      ADD dblock_void           BLOB COMMENT "Digests of the last 64 request ids that were handed back",
+      ADD dblock_cancel_token   BIGINT COMMENT "The grant that was last asked to stop",
+      ADD dblock_cancelled_by   VARCHAR(255),
+      ADD dblock_paused_ms      BIGINT COMMENT "When the present pause began",
+      ADD dblock_pauses         BLOB COMMENT "The starts and ends of the last 50 pauses",
+      ADD dblock_revision       BIGINT NOT NULL DEFAULT 0 COMMENT "Changes with anything below, so that a stale decision fails",
+      ADD dblock_schedule       TEXT COMMENT "NULL unless the lock is a declared job",
+      ADD dblock_zone           VARCHAR(255),
+      ADD dblock_max_late_ms    BIGINT COMMENT "A length of time",
+      ADD dblock_plan           MEDIUMBLOB COMMENT "JSON: the settings, and each schedule that still has ticks",
+      ADD dblock_decider        BIGINT COMMENT "Marks the declaration that the plan follows",
+      ADD dblock_accounted_ms   BIGINT COMMENT "Every tick until then is begun or skipped",
+      ADD dblock_next_ms        BIGINT COMMENT "The first tick after that",
+      ADD dblock_wake_ms        BIGINT COMMENT "When nodes should look at the job. NULL if it never was one",
+      ADD dblock_triggers       BLOB COMMENT "Waiting triggers, each a tick or the word now, and a comma",
+      ADD dblock_trigger_token  BIGINT COMMENT "The last run that a trigger began",
+      ADD dblock_skip_no        BIGINT NOT NULL DEFAULT 0 COMMENT "Counts records of skips. The skip_ columns are the latest",
+      ADD dblock_skip_first_ms  BIGINT,
+      ADD dblock_skip_last_ms   BIGINT,
+      ADD dblock_skip_ticks     BIGINT,
+      ADD dblock_skip_reason    VARCHAR(16),
+      ADD dblock_skip_timetable MEDIUMBLOB,
+      ADD INDEX dblock_by_wake (dblock_wake_ms),
+      ADD INDEX dblock_by_run (run_token)')
+    FROM information_schema.columns
+   WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND column_name = 'dblock_skip_timetable');
+PREPARE dblock_ddl FROM @dblock_ddl;
+EXECUTE dblock_ddl;
+DEALLOCATE PREPARE dblock_ddl;
+
+SET sql_mode = @dblock_sql_mode, @dblock_sql_mode = NULL, @dblock_ddl = NULL;
+
+-- +goose Down
+-- The tables and columns stay, with their rows. Only "dblock migrate down --drop-data" drops them.
+DO 0;
