@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/crontab"
 )
 
 func nextCommand() *cobra.Command {
@@ -38,12 +39,15 @@ func nextCommand() *cobra.Command {
 			if ticks.Next(from.Time).IsZero() {
 				return &cron.Error{Expr: args[0], Field: "year", Reason: "it never fires after " + formatTime(from.Time)}
 			}
+			if note := crontab.WeekdayNote(args[0]); note != "" {
+				say("note: %s", note)
+			}
 			out := bufio.NewWriter(os.Stdout)
 			printTicks(out, "", ticks, from.Time, count)
 			return out.Flush()
 		},
 	}
-	cmd.Flags().Var(&zone, "zone", "the zone to read the expression in (default UTC)")
+	cmd.Flags().Var(&zone, "zone", "the zone to read the expression in, unless it starts with CRON_TZ= (default UTC)")
 	cmd.Flags().Var(&from, "from", "start after this time: RFC 3339, or epoch milliseconds (default now)")
 	cmd.Flags().IntVarP(&count, "count", "n", 5, "print `N` fire times")
 	return cmd

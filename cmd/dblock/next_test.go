@@ -32,6 +32,19 @@ func TestNextPrintsUTCThenLocalTime(t *testing.T) {
 	require.WithinRange(t, first, before, time.Now().Add(30*time.Second))
 }
 
+func TestNextTakesTheZoneFromTheExpression(t *testing.T) {
+	t.Parallel()
+	require.Equal(t, "2027-03-27T19:30:00Z  Sun 2027-03-28 04:30:00 JST\n",
+		newHost(t).ok("next", "CRON_TZ=Asia/Tokyo 30 4 * * *", "--zone", "Europe/Berlin", "--from", "2027-03-27T00:00:00Z", "-n", "1"))
+}
+
+func TestNextNamesAWeekdayThatSpringReadsOtherwise(t *testing.T) {
+	t.Parallel()
+	r := newHost(t).run("next", "0 0 9 ? * 1", "--from", "2027-03-27T00:00:00Z", "-n", "1")
+	require.Equal(t, "2027-03-28T09:00:00Z  Sun 2027-03-28 09:00:00 UTC\n", r.stdout)
+	require.Contains(t, r.stderr, `"1" is Sunday`)
+}
+
 func TestNextNamesWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	h := newHost(t)

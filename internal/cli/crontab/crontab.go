@@ -1,11 +1,13 @@
-// Package crontab reads a user crontab as cron does, with six- and seven-field
+// Package crontab reads a crontab as cron does, with six- and seven-field
 // schedules and dblock's settings comments besides.
 //
-// The same file runs on every host of a cluster, so nothing that is read here
-// may depend on the host: not on its zone, and not on the commands it has.
+// The same file runs on every host of a cluster, so what a line means may not
+// depend on the host. Its zone, accounts and programs only decide whether a
+// line is refused or warned of.
 package crontab
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +15,7 @@ import (
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
+	"github.com/mysqldblock/mysql-dblock/internal/zonename"
 )
 
 // These limits bound the memory that any input can cost.
@@ -33,12 +36,20 @@ type Options struct {
 	HostZone *time.Location
 	// Now is the time after which each job must fire. Default: time.Now().
 	Now time.Time
+	// Type is the type of jobs that give none. Default: "job".
+	Type string
+	// System says that an account stands between each schedule and its command.
+	// A job for another account than the process's is an error.
+	System bool
+	// Check makes that error a warning, for a file that will not be run here.
+	Check bool
 }
 
 // File is a crontab without errors.
 type File struct {
 	Jobs     []Job
 	Warnings []string // each "name:line: text"
+	Notes    []string // the same, for what is likely right but worth a look
 }
 
 // Job is one schedule line, with the variables and settings that apply to it.
@@ -47,11 +58,14 @@ type Job struct {
 	// Type and ID name the job's lock.
 	Type, ID string
 
-	// Expr is the schedule's fields with one space between them.
+	// Expr is the schedule's fields, after any CRON_TZ= of its line, with one
+	// space between them. Its years may be over.
 	Expr     string
 	Zone     *time.Location
 	Schedule *cron.Schedule
 
+	// Account is the account that a system crontab names.
+	Account string
 	// Shell runs Command with -c and Stdin as its input.
 	Shell, Command, Stdin string
 	// Env has a KEY=value for each variable set above the line, in the order of
@@ -59,19 +73,21 @@ type Job struct {
 	Env []string
 
 	// The rest is from the settings comment, and zero where that is silent.
-	TTL, Timeout, RetryDelay time.Duration
-	Attempts                 int
-	RunMissed                bool
+	TTL, Timeout, RetryDelay, MaxLate time.Duration
+	Attempts                          int
+	Missed                            string // "skip", "latest" or "all"
+	RunMissed                         bool
 }
 
 // Read reads a crontab, calling it name in messages. Its error has a line
 // "name:line: cause and cure" for each bad line of the file.
 func Read(name string, r io.Reader, o Options) (*File, error) {
 	if o.Zone == time.Local {
-		return nil, fmt.Errorf("%s: %w", name, errLocalZone)
+		return nil, fmt.Errorf("%s: %w", name, zonename.ErrLocal)
 	}
-	if o.HostZone == nil {
-		o.HostZone = time.Local
+	o.HostZone, o.Type = cmp.Or(o.HostZone, time.Local), cmp.Or(o.Type, "job")
+	if kind, _, err := splitName(o.Type+"/id", ""); err != nil || kind != o.Type {
+		return nil, fmt.Errorf("--type is %.200q: give 1 to %d characters of text, with no slash", o.Type, maxNameChars)
 	}
 	if o.Now.IsZero() {
 		o.Now = time.Now()
@@ -81,7 +97,10 @@ func Read(name string, r io.Reader, o Options) (*File, error) {
 		return nil, err
 	}
 
-	p := &parser{name: name, options: o, warned: map[string]bool{}, lineOfLock: map[string]int{}, zones: newZones(o)}
+	p := &parser{
+		name: name, options: o, zones: newZones(o),
+		warned: map[string]bool{}, lineOfLock: map[string]int{}, accountIDs: map[string]string{},
+	}
 	for line := range strings.Lines(text) {
 		p.line++
 		if len(p.errs) == maxErrors {
@@ -105,6 +124,7 @@ func Read(name string, r io.Reader, o Options) (*File, error) {
 	if len(p.file.Jobs) == 0 {
 		p.warn(max(p.line, 1), "the file ends without any job, so nothing will run")
 	}
+	p.warnOfUnnamed()
 	return &p.file, nil
 }
 
@@ -119,6 +139,9 @@ type parser struct {
 	zones      *zones
 	lineOfLock map[string]int
 	tzLine     int // of the TZ assignment in force
+
+	accountIDs map[string]string
+	unnamed    []int // indexes of jobs
 
 	file   File
 	warned map[string]bool
@@ -152,7 +175,7 @@ func (p *parser) readLine(raw string) error {
 	case line[0] == '#':
 		return p.readComment(line)
 	}
-	if name, value, ok := cutAssignment(line); ok {
+	if name, value, ok := cutAssignment(line); ok && (!strings.HasPrefix(line, zonePrefix) || !precedesJob(name, value)) {
 		return p.readAssignment(name, value)
 	}
 	return p.readJob(line)

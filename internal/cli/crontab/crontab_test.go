@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mysqldblock/mysql-dblock/dblock/cron"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/crontab"
 )
 
@@ -68,6 +67,9 @@ func TestEditorsHabitsDoNotChangeTheJobs(t *testing.T) {
 		"BOM":             "\ufeff" + sample,
 		"no last newline": strings.TrimSuffix(sample, "\n"),
 		"tabs":            strings.ReplaceAll(sample, "* ", "*\t \t"),
+		"no-break spaces": strings.NewReplacer("* ", "*\u00a0", "30 ", "\u00a030\u3000", "# ", "#\u00a0", "s ping", "s\u202fping").Replace(sample),
+		"joined files":    strings.ReplaceAll(sample, "\n", "\n\ufeff"),
+		"UTF-16":          "\xff\xfe" + strings.Join(strings.Split(sample, ""), "\x00") + "\x00",
 		"padding":         strings.ReplaceAll(sample, "\n", " \n\n\t"),
 	} {
 		assert.Equal(t, want, described(mustRead(t, text)), name)
@@ -75,7 +77,9 @@ func TestEditorsHabitsDoNotChangeTheJobs(t *testing.T) {
 }
 
 func TestTextThatCannotBeReadIsNamed(t *testing.T) {
-	refusedAt(t, "\xff\xfe#\x00\n\x00", 1, "UTF-16")
+	refusedAt(t, "@daily run\u00a0--all", 1, "U+00A0")
+	refusedAt(t, "0 3\u200b * * * run", 1, "U+200B")
+	refusedAt(t, "CRON_TZ\u00a0=Asia/Tokyo", 1, "U+00A0")
 	refusedAt(t, "\x00#\x00\n", 1, "UTF-16")
 	refusedAt(t, strings.ReplaceAll(sample, "\n", "\r"), 1, "line endings")
 
@@ -90,11 +94,41 @@ func TestEveryBadLineIsReported(t *testing.T) {
 	assert.Regexp(t, `^tab:1: .*minute field.*\ntab:3: .*@reboot.*\ntab:5: .*quote.*$`, err.Error())
 }
 
-func TestScheduleThatIsOverIsRefusedByItsYear(t *testing.T) {
-	_, err := read("0 0 12 1 6 ? 2029 once")
-	var refusal *cron.Error
-	require.ErrorAs(t, err, &refusal)
-	assert.Equal(t, "year", refusal.Field)
+func TestScheduleThatIsOverStopsNoOtherJob(t *testing.T) {
+	file := mustRead(t, "0 0 3 1 1 ? 2020 once.sh\n@daily run")
+	assert.Len(t, file.Jobs, 2)
+	assert.Regexp(t, "^tab:1: .*has passed", file.Warnings[0])
+}
+
+func TestCommandBytesNeedNotBeUTF8(t *testing.T) {
+	for _, mark := range []string{"", "\ufeff"} {
+		assert.Equal(t, "cat caf\xe9", oneJob(t, mark+"@daily cat caf\xe9").Command)
+	}
+}
+
+func TestJobIsNeverTakenForAVariable(t *testing.T) {
+	for _, line := range []string{
+		"TZ=Asia/Tokyo 30 4 * * * report.sh", `TZ="Asia/Tokyo" 30 4 * * * report.sh`, "TZ=UTC @daily run", "TZ=UTC 61 4 * * * run",
+		"LANG=C 30 4 * * * run", "A=1 B=2 @daily run", "cron_tz=UTC 30 4 * * * run", "CRON_TZ = UTC 30 4 * * * run",
+	} {
+		refusedAt(t, "# dblock: name=n\n"+line, 2, "CRON_TZ=ZONE")
+	}
+	for _, line := range []string{"WHEN=0 0 12 * * ?", "WHEN=0 0 12 * * ? 2031", `JOB="x 30 4 * * * run"`, "ARGS=-n 1 2 3 4 5 go", "TO=a @b c"} {
+		assert.Len(t, oneJob(t, line+"\n@daily run").Env, 1, line)
+	}
+}
+
+func TestQuartzWeekdayNumbersAreNamed(t *testing.T) {
+	for expr, want := range map[string]string{
+		"0 0 9 ? * 1": "Sunday", "CRON_TZ=UTC 0 0 9 ? * 6L 2031": "Friday", "0 0 9 ? * 2#5": "Monday", "0 0 9 ? * */3": "Sunday, Wednesday, Saturday",
+	} {
+		if notes := mustRead(t, expr+" run").Notes; assert.Len(t, notes, 1, expr) {
+			assert.Regexp(t, "^tab:1: .* is "+want+": ", notes[0])
+		}
+	}
+	for _, expr := range []string{"0 9 * * 1", "CRON_TZ=UTC 0 9 ? * 1", "0 0 9 ? * MON#2", "0 0 9 1 * ?"} {
+		assert.Empty(t, mustRead(t, expr+" run").Notes, expr)
+	}
 }
 
 func TestPercentSignsWorkAsInCron(t *testing.T) {
@@ -150,21 +184,25 @@ func TestWhatWillNotWorkAsMeantIsWarnedOf(t *testing.T) {
 	const named = "# dblock: name=n\n"
 	const job = "\n" + named + "0 9 * * * run"
 	for text, want := range map[string]string{
-		"MAILTO=ops\nMAILTO=dev" + job:           "^tab:1: MAILTO .*--on-failure",
-		"RANDOM_DELAY=5" + job:                   "^tab:1: RANDOM_DELAY",
-		"PATH=$PATH:/opt" + job:                  "^tab:1: .*not expanded",
-		"":                                       "^tab:1: .*without any job",
-		"TZ=Asia/Tokyo" + job:                    "^tab:1: TZ .*CRON_TZ",
-		named + "0 12 * * * * run":               "^tab:2: .*first is seconds",
-		named + "0 9 * * * root run":             "^tab:2: .*no user column",
-		named + "0 9 * * * tar cf $(date +%F) .": `^tab:2: .*write \\%`,
-		"@daily run":                             "^tab:1: .*makes it a new job",
+		"MAILTO=ops\nMAILTO=dev" + job: "^tab:1: MAILTO .*--on-failure",
+		"RANDOM_DELAY=5" + job:         "^tab:1: RANDOM_DELAY",
+		"PATH=$PATH:/opt" + job:        "^tab:1: .*not expanded",
+		"":                             "^tab:1: .*without any job",
+		"TZ=Asia/Tokyo" + job:          "^tab:1: TZ .*CRON_TZ",
+		named + "0 12 * * * * run":     "^tab:2: .*first is seconds",
+		named + "@daily curl https://example.com/a%20b": `^tab:2: .*standard input: write \\%`,
+		named + "@daily df | grep 99%":                  `^tab:2: .*write \\%`,
+		named + "@daily rm a\u00a0b":                    `^tab:2: .*U\+00A0`,
+		named + "0 0 12 * * fry run":                    "^tab:2: fry is not a program",
+		"@daily a\n@daily b\n@daily c":                  "^tab:1: .*3 jobs in this file have no name",
+		named + "0 9 * * * tar cf $(date +%F) .":        `^tab:2: .*write \\%`,
+		"@daily run":                                    "^tab:1: .*makes it a new job",
 	} {
 		if warnings := mustRead(t, text).Warnings; assert.Len(t, warnings, 1, text) {
 			assert.Regexp(t, want, warnings[0])
 		}
 	}
-	for _, quiet := range []string{`MAILTO=""`, "TZ=Etc/UTC", "TZ=Asia/Tokyo\nCRON_TZ=UTC"} {
+	for _, quiet := range []string{`MAILTO=""`, "TZ=Etc/UTC", "TZ=Asia/Tokyo\nCRON_TZ=UTC", "#dblock:name=m\n0 0 1 * * cat 5\\% \\\\\\% x"} {
 		assert.Empty(t, mustRead(t, quiet+job).Warnings, quiet)
 	}
 }

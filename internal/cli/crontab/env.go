@@ -44,6 +44,18 @@ func cutAssignment(line string) (name, value string, ok bool) {
 	return m[1] + m[2] + m[3], line[len(m[0]):], true
 }
 
+// precedesJob reports whether a value is one word and then a job.
+func precedesJob(name, value string) bool {
+	_, rest := cutWord(value)
+	for strings.Contains(firstWord(rest), "=") {
+		_, rest = cutWord(rest)
+	}
+	if name == "TZ" || name == "CRON_TZ" { // No zone has a space.
+		return strings.IndexAny(rest, "0123456789*@") == 0
+	}
+	return !startsWithQuote(value) && strings.ContainsAny(rest, "*@") && isJobLine(rest)
+}
+
 const noMail = "dblock sends no mail, so use --on-failure to hear of failed jobs"
 
 // unhonoured has the variables that some cron acts on and dblock only passes on.
@@ -54,10 +66,18 @@ var unhonoured = map[string]string{
 	"CONTENT_TRANSFER_ENCODING": noMail,
 	"RANDOM_DELAY":              "jobs start on their tick, so put any delay in the command",
 	"START_HOURS_RANGE":         "put the hours in the schedule",
-	"CRON_WITHIN":               `use "# dblock: missed=skip" or "missed=latest" to say what becomes of late ticks`,
+	"CRON_WITHIN":               `use "# dblock: max-late=..." to say how late a job may start`,
 }
 
 func (p *parser) readAssignment(name, value string) error {
+	if precedesJob(name, value) {
+		p.pending = settings{}
+		return fmt.Errorf("a schedule follows the value of %s, so cron would take the job for part of it: "+
+			"start the line with CRON_TZ=ZONE to set the job's zone, put a variable on a line of its own, or quote the value", name)
+	}
+	if err := nameInvisible(strings.ReplaceAll(name, " ", "")); err != nil {
+		return err
+	}
 	if startsWithQuote(value) {
 		inside, rest, closed := cutQuoted(value)
 		if !closed || rest != "" {

@@ -14,59 +14,85 @@ const defaultShell = "/bin/sh"
 
 var (
 	trailingSettings = regexp.MustCompile(`[ \t]#[ \t]*` + marker + `[ \t]*[a-z-]+=`)
-	userColumn       = regexp.MustCompile(`^(root|nobody|www-data)[ \t]+[^-]`)
-	dateFormat       = regexp.MustCompile(`\bdate\b.*\+["']?$`)
+	dayLength        = regexp.MustCompile(`^(\w{3}([-,]\w{2,3})*)[ \t]+[\w/.~$]`)
 )
 
 func (p *parser) readJob(line string) error {
 	job := p.pending.job
 	p.pending = settings{}
+	job.Line, job.Env, job.Shell = p.line, p.env, cmp.Or(p.env.get("SHELL"), defaultShell)
 
-	expr, text, err := splitJob(line)
+	prefix, fields, text, err := splitJob(line)
 	if err != nil {
 		return err
 	}
-	job.Line, job.Expr, job.Env = p.line, expr, p.env
-	job.Shell = cmp.Or(p.env.get("SHELL"), defaultShell)
-	job.Zone = p.zoneOf(expr, job.Zone)
-	if job.Schedule, err = cron.Parse(expr, job.Zone); err != nil {
-		return fmt.Errorf("%w%s", err, splitHint(expr))
+	job.Expr = strings.TrimSpace(prefix + " " + strings.Join(fields, " "))
+	if err := checkCommandStart(job.Expr, text); err != nil {
+		return err
 	}
-	if job.Schedule.Next(p.options.Now).IsZero() {
-		return &cron.Error{Expr: expr, Field: "year", Reason: "its last fire time has passed: change the year, or remove the job"}
+	if err := p.parseSchedule(&job, prefix, fields); err != nil {
+		return err
 	}
-
+	if p.options.System {
+		if job.Account, text, err = p.cutAccount(text); err == nil {
+			err = checkCommandStart(job.Expr, text)
+		}
+	} else {
+		err = p.refuseAccount(text)
+	}
+	if err != nil {
+		return err
+	}
 	job.Command, job.Stdin = splitInput(text)
-	switch {
-	case job.Command == "" || job.Command[0] == '#':
-		return fmt.Errorf("no command follows the schedule %q: add one, or check that no field is missing", expr)
-	case trailingSettings.MatchString(job.Command):
+	if trailingSettings.MatchString(job.Command) {
 		return errors.New("settings after a command would go to the shell: move them to a comment above the job")
 	}
 
 	if job.ID == "" {
-		job.Type, job.ID = defaultType, derivedID(expr, text)
-		p.warn(p.line, `this job is named %s after its line, so editing the line makes it a new job: `+
-			`put "# dblock: name=..." above it`, job.ID)
+		job.Type, job.ID = p.options.Type, derivedID(job, text)
+		p.unnamed = append(p.unnamed, len(p.file.Jobs))
 	}
 	if err := p.claimName(job); err != nil {
 		return err
 	}
-	p.warnOfLikelySlips(job)
+	p.remark(job, fields, text)
 	p.file.Jobs = append(p.file.Jobs, job)
 	return nil
 }
 
-// warnOfLikelySlips speaks of lines that are valid but seldom meant as they read.
-func (p *parser) warnOfLikelySlips(job Job) {
-	if fields := strings.Fields(job.Expr); len(fields) == 6 && fields[5] == "*" && fields[3] != "?" && parses(fields[:5]) {
+func (p *parser) parseSchedule(job *Job, prefix string, fields []string) (err error) {
+	own := job.Zone
+	if prefix == "" {
+		job.Zone = p.zoneOf(job.Expr, own)
+	}
+	if job.Schedule, err = cron.Parse(job.Expr, job.Zone); err != nil {
+		return fmt.Errorf("%w%s", err, splitHint(fields))
+	}
+	if job.Zone = job.Schedule.Zone(); own != nil && own.String() != job.Zone.String() {
+		return fmt.Errorf("the job has two zones, zone=%s and %s: remove one", own, prefix)
+	}
+	return nil
+}
+
+// remark speaks of lines that are valid but seldom meant as they read.
+func (p *parser) remark(job Job, fields []string, text string) {
+	if job.Schedule.Next(p.options.Now).IsZero() {
+		p.warn(p.line, "the last fire time of %q has passed: change the year, or remove the job", job.Expr)
+	}
+	if len(fields) == 6 && fields[5] == "*" && fields[3] != "?" && parses(fields[:5]) {
 		p.warn(p.line, `%q has six fields, so the first is seconds: write "?" for the last "*" to confirm that, or remove a field`, job.Expr)
 	}
-	if m := userColumn.FindStringSubmatch(job.Command); m != nil {
-		p.warn(p.line, "%s is taken for the command: unlike /etc/crontab, this file has no user column", m[1])
+	if m := dayLength.FindStringSubmatch(text); m != nil && len(fields) == 5 && fields[2] != "*" && fields[3] == "*" && !p.isProgram(m[1]) {
+		p.warn(p.line, "%s is not a program on this host: if it is a day of week, write one of SUN to SAT", m[1])
 	}
-	if job.Stdin != "" && dateFormat.MatchString(job.Command) {
-		p.warn(p.line, `as in cron, the command ends at the first %%: write \%% in the format for date`)
+	if strings.ReplaceAll(job.Command, "%", `\%`) != text {
+		p.warn(p.line, `as in cron, the command ends at the first %% and the rest is its standard input: write \%% for a percent sign`)
+	}
+	if strings.Contains(job.Command, "\u00a0") {
+		p.warn(p.line, "the command has a no-break space (U+00A0), which the shell does not take for a space")
+	}
+	if note := WeekdayNote(job.Expr); note != "" {
+		p.file.Notes = append(p.file.Notes, fmt.Sprintf("%s:%d: %s", p.name, p.line, note))
 	}
 }
 

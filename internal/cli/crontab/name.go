@@ -12,12 +12,9 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/lockname"
 )
 
-const (
-	defaultType  = "job"
-	maxNameChars = 128
-)
+const maxNameChars = 128
 
-func splitName(name string) (lockType, id string, err error) {
+func splitName(name, defaultType string) (lockType, id string, err error) {
 	if !utf8.ValidString(name) {
 		return "", "", errors.New("it is not valid UTF-8: save the file as UTF-8")
 	}
@@ -43,13 +40,26 @@ var program = regexp.MustCompile(`^(?:\w+=[\w./:,@+=-]*[ \t]+)*(?:[\w.~$/{}-]*/)
 
 // derivedID names a job after its line. Changing how it does so would rename
 // users' jobs, and hosts on two versions would then each run them.
-func derivedID(expr, command string) string {
+func derivedID(job Job, command string) string {
 	prefix := "command"
 	if m := program.FindStringSubmatch(command); m != nil {
 		prefix = m[1]
 	}
-	sum := sha256.Sum256([]byte(expr + "\n" + command))
+	sum := sha256.Sum256([]byte(strings.TrimSpace(job.Expr+" "+job.Account) + "\n" + command))
 	return fmt.Sprintf("%s-%x", prefix, sum[:6])
+}
+
+// warnOfUnnamed says it once, so that it cannot bury the other warnings.
+func (p *parser) warnOfUnnamed() {
+	if len(p.unnamed) == 0 {
+		return
+	}
+	first, others := p.file.Jobs[p.unnamed[0]], ""
+	if len(p.unnamed) > 1 {
+		others = fmt.Sprintf(" (%d jobs in this file have no name)", len(p.unnamed))
+	}
+	p.warn(first.Line, `this job is named %s after its line, so editing the line makes it a new job: `+
+		`put "# dblock: name=..." above it%s`, first.ID, others)
 }
 
 // claimName refuses a job whose lock an earlier one has.

@@ -5,6 +5,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mysqldblock/mysql-dblock/internal/cli/crontab"
 )
 
 func TestDerivedNameNeverChanges(t *testing.T) {
@@ -25,6 +28,23 @@ func TestDerivedNameShowsOnlyTheProgram(t *testing.T) {
 		strings.Repeat("x", 200):   "command",
 	} {
 		assert.Regexp(t, "^"+want+"-[0-9a-f]{12}$", oneJob(t, "@daily "+command).ID, command)
+	}
+}
+
+func TestTypeOptionIsForJobsThatGiveNone(t *testing.T) {
+	o := onUTC
+	o.Type = "billing"
+	file, err := crontab.Read("tab", strings.NewReader("30 2 * * * /usr/local/bin/backup.sh --all\n#dblock:name=a\n@daily a\n#dblock:name=job/a\n@daily a"), o)
+	require.NoError(t, err)
+	var names []string
+	for _, job := range file.Jobs {
+		names = append(names, job.Type+"/"+job.ID)
+	}
+	assert.Equal(t, []string{"billing/backup.sh-0fe6bc34c448", "billing/a", "job/a"}, names)
+
+	for _, o.Type = range []string{"a/b", "a/", " ", "a\n", strings.Repeat("x", 129)} {
+		_, err := crontab.Read("tab", strings.NewReader("@daily a"), o)
+		assert.ErrorContains(t, err, "--type", o.Type)
 	}
 }
 

@@ -50,15 +50,15 @@ func TestJobsReadBackAsWrittenInAnyLayout(t *testing.T) {
 	})
 }
 
-func TestOneWrongKeyInTheLastFieldNeverReachesTheCommand(t *testing.T) {
+func TestOneWrongKeyInTheLastFieldIsNeverPassedOver(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		expr := rapid.SampledFrom([]string{
 			"0 0 12 * * MON-FRI", "0 0 12 * * SAT,SUN", "0 0 12 * * WED", "0 0 12 ? * 2-6", "0 0 12 * * ? 2031", "0 0 12 * * ? 2031-2035",
 		}).Draw(t, "schedule")
 		at := rapid.IntRange(strings.LastIndex(expr, " ")+1, len(expr)-1).Draw(t, "position")
 		line := expr[:at] + rapid.StringMatching(`[A-Za-z0-9,;-]`).Draw(t, "key") + expr[at+1:] + " cmd"
-		if file, err := read(line); err == nil {
-			require.Equal(t, "cmd", file.Jobs[0].Command, line)
+		if file, err := read(line); err == nil && file.Jobs[0].Command != "cmd" {
+			require.Contains(t, file.Warnings[0], "is not a program", line)
 		}
 	})
 }
@@ -77,7 +77,7 @@ func FuzzRead(f *testing.F) {
 		}
 		for _, job := range file.Jobs {
 			require.NotEmpty(t, job.Command)
-			require.True(t, job.Schedule.Next(onUTC.Now).After(onUTC.Now))
+			require.Same(t, job.Zone, job.Schedule.Zone())
 			for _, part := range []string{job.Type, job.ID} {
 				require.True(t, part != "" && utf8.ValidString(part) && utf8.RuneCountInString(part) <= 128, part)
 			}

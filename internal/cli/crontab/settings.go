@@ -9,6 +9,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+
+	"github.com/mysqldblock/mysql-dblock/internal/duration"
 )
 
 const (
@@ -17,7 +20,7 @@ const (
 	maxAttempts = 1_000_000
 )
 
-var settingKeys = []string{"name", "zone", "ttl", "timeout", "attempts", "retry-delay", "missed"}
+var settingKeys = []string{"name", "zone", "ttl", "timeout", "attempts", "retry-delay", "missed", "max-late"}
 
 // settings is what the comments since the last job have said of the next.
 type settings struct {
@@ -26,16 +29,16 @@ type settings struct {
 	job  Job
 }
 
-// markerLike finds the word that stands where the marker would, its colon, and
-// the key that follows it.
-var markerLike = regexp.MustCompile(`(?i)^#+\s*((?:db[ _-])?[a-z]{1,8})\b\s*([:：])?[\s\p{Zs};,-]*(?:([a-z_-]+)\s*=)?`)
+// markerLike matches a comment that was meant for settings, which must not be lost.
+var markerLike = regexp.MustCompile(`(?i)^#+ ?(dblock ?[:：]|dblock[ ;,-]+[a-z_-]+ ?=|` +
+	`db[ _-]?[lo][a-z]{2,4}[ :：;,-]+(` + strings.Join(settingKeys, "|") + `) ?=)`)
 
 func (p *parser) readComment(line string) error {
-	text := strings.TrimLeft(line[1:], blanks)
+	text := strings.TrimLeftFunc(line[1:], isInvisible)
 	if pairs, ok := strings.CutPrefix(text, marker); ok {
-		return p.readSettings(strings.TrimLeft(pairs, blanks))
+		return p.readSettings(strings.TrimLeftFunc(pairs, unicode.IsSpace))
 	}
-	if isNearMarker(strings.Join(strings.Fields(line), " ")) {
+	if markerLike.MatchString(strings.Join(strings.Fields(line), " ")) {
 		return errors.New(`this looks like a settings comment: start it with exactly "# dblock:", or reword it`)
 	}
 	// Otherwise a job that is commented out would hand its name to the next one.
@@ -45,18 +48,6 @@ func (p *parser) readComment(line string) error {
 			`disable the settings too, as "# # dblock:", or move them directly above their job`, p.line))
 	}
 	return nil
-}
-
-func isNearMarker(comment string) bool {
-	m := markerLike.FindStringSubmatch(comment)
-	if m == nil {
-		return false
-	}
-	word, colon, key := strings.ToLower(m[1]), m[2], strings.ToLower(m[3])
-	if word == "dblock" {
-		return colon != "" || key != ""
-	}
-	return editDistance(word, "dblock") <= 2 && slices.Contains(settingKeys, key)
 }
 
 func (p *parser) readSettings(text string) error {
@@ -79,62 +70,64 @@ func (p *parser) readSettings(text string) error {
 		if err := p.set(&p.pending.job, key, value); err != nil {
 			return fmt.Errorf("%s: %w", key, err)
 		}
-		text = rest
+		text = strings.TrimLeftFunc(rest, unicode.IsSpace)
 	}
 	return nil
 }
 
 func cutSetting(text string) (key, value, rest string, err error) {
-	word, rest := cutWord(text)
+	word := text[:strings.IndexAny(text+" ", blanks)]
 	key, value, ok := strings.Cut(word, "=")
 	switch {
 	case !ok || value == "":
 		return "", "", "", fmt.Errorf(`cannot read the setting %q: write key=value with no space round "=", and quote a value that has spaces`, word)
 	case startsWithQuote(value):
 		inside, after, closed := cutQuoted(text[len(key)+1:])
-		if stuck, next := cutWord(after); closed && stuck == "" {
-			return key, inside, next, nil
+		if closed && firstWord(after) == "" {
+			return key, inside, after, nil
 		}
 		return "", "", "", fmt.Errorf("the value of %q starts with a quote, so it must end at the matching one", key)
 	case strings.HasSuffix(value, ",") || strings.HasSuffix(value, ";") || strings.ContainsAny(value, "=“”‘’"):
 		return "", "", "", fmt.Errorf("cannot read the setting %q: separate settings with spaces only, and use plain quotes round a value with punctuation", word)
 	}
-	return key, value, rest, nil
+	return key, value, text[len(word):], nil
 }
 
 func (p *parser) set(job *Job, key, value string) (err error) {
 	switch key {
 	case "name":
-		job.Type, job.ID, err = splitName(value)
+		job.Type, job.ID, err = splitName(value, p.options.Type)
 	case "zone":
 		job.Zone, err = p.zones.load(value)
 	case "ttl":
-		job.TTL, err = duration(value, time.Second)
+		job.TTL, err = durationFrom(value, time.Second)
 	case "timeout":
-		job.Timeout, err = duration(value, time.Millisecond)
+		job.Timeout, err = durationFrom(value, time.Millisecond)
 	case "retry-delay":
-		job.RetryDelay, err = duration(value, 0)
+		job.RetryDelay, err = durationFrom(value, 0)
+	case "max-late":
+		job.MaxLate, err = durationFrom(value, time.Millisecond)
 	case "attempts":
 		job.Attempts, err = strconv.Atoi(value)
 		if err != nil || job.Attempts < 1 || job.Attempts > maxAttempts {
 			return fmt.Errorf("%q is not a whole number from 1 to %d", value, maxAttempts)
 		}
 	case "missed":
-		job.RunMissed = value == "latest"
-		if !job.RunMissed && value != "skip" {
-			return fmt.Errorf("%q is neither skip nor latest", value)
+		job.Missed, job.RunMissed = value, value == "latest"
+		if value != "skip" && value != "latest" && value != "all" {
+			return fmt.Errorf("%q is not skip, latest or all", value)
 		}
 	}
 	return err
 }
 
-func duration(text string, least time.Duration) (time.Duration, error) {
-	d, err := time.ParseDuration(text)
+func durationFrom(text string, least time.Duration) (time.Duration, error) {
+	d, err := duration.Parse(text)
 	if err != nil {
-		return 0, fmt.Errorf("%q is not a duration: use h, m and s, as in 90s, 1h30m or 48h", text)
+		return 0, err
 	}
 	if d < least || d > maxDuration {
-		return 0, fmt.Errorf("%s is out of range: use %s to a year (8760h)", text, least)
+		return 0, fmt.Errorf("%s is out of range: use %s to a year (365d)", text, least)
 	}
 	return d, nil
 }

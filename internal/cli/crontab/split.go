@@ -5,24 +5,55 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
+	"github.com/mysqldblock/mysql-dblock/internal/duration"
 )
 
 // A schedule has five, six or seven fields, and nothing marks its end. Trying
 // the longest that parses would turn "0 0 12 * * MON-FRY cmd" into a monthly
-// job that runs MON-FRY. So the split goes by what each word looks like, valid
+// job that runs MON-FRY. So a word is a field if it has a field's shape, valid
 // or not, and the schedule that results must then parse.
 
-const commandCure = `if it is the command, write its path or put "command" before it`
+const (
+	dayName  = `(?i:(sun|mon|tues|wednes|thurs|fri|satur)day|tues|thurs?|(sun|mon|tue|wed|thu|fri|sat)l?)`
+	dayShape = `(` + dayName + `|(?i:(su|mo|tu|we|th|fr|sa)[a-z]?))`
+	capitals = `(SUN|MON|TUE|WED|THU|FRI|SAT)`
+)
 
-// splitJob splits a line into its schedule and the rest. It does not check that
-// the schedule is valid or that the rest is there.
-func splitJob(line string) (expr, rest string, err error) {
-	var fields []string
+var (
+	wholeDayName = regexp.MustCompile(`^` + dayName + `$`)
+	wholeDay     = regexp.MustCompile(`^` + dayShape + `$`)
+	fieldShape   = regexp.MustCompile(`^(` + strings.Join([]string{
+		`[*?,;＊？，].*|/\d+`,
+		`\pN[\pN\pP]*([A-Za-z]\d*|` + dayName + `)?`,     // 1-5, 6L, 1-FRI
+		`(19|2[01])\w\w([-,/]\d\w*)*`,                    // a year
+		dayShape + `([-,]` + dayShape + `)+`,             // sat,sun
+		dayName + `([-,;]|(\pP(` + dayShape + `|\d+))+)`, // fri#3
+		capitals + `([-,#].*|.` + capitals + `)|...[-,]` + capitals,
+		`L|[A-Z]([-,][A-Z\d])+|WEEK(DAY|END)S?`,
+	}, "|") + `)$`)
+)
+
+// isField reports whether a word is a day of week or a year rather than the
+// start of a command. It says no to "mon", which only its place can tell.
+func isField(word string) bool {
+	return word != "7z" && fieldShape.MatchString(word) || word != strings.ToLower(word) && wholeDay.MatchString(word)
+}
+
+const (
+	zonePrefix  = "CRON_TZ="
+	commandCure = `if it is the command, write its path or put "command" before it`
+)
+
+// splitJob splits a line into its zone prefix and fields, and the rest. It does
+// not check that the schedule is valid or that the rest is there.
+func splitJob(line string) (prefix string, fields []string, rest string, err error) {
 	rest = line
+	if strings.HasPrefix(line, zonePrefix) {
+		prefix, rest = cutWord(line)
+	}
 	take := func() {
 		var word string
 		word, rest = cutWord(rest)
@@ -33,78 +64,65 @@ func splitJob(line string) (expr, rest string, err error) {
 	switch first := fields[0]; {
 	case strings.EqualFold(first, "@every"):
 		take()
-		if word, _ := cutWord(rest); isDuration(word) {
-			return "", "", errors.New("@every takes one duration: write it without spaces, as in 1h30m")
+		if _, notOne := duration.Parse(firstWord(rest)); notOne == nil {
+			err = errors.New("@every takes one duration: write it without spaces, as in 1h30m")
 		}
 	case strings.HasPrefix(first, "@"):
 	case first == "export":
-		return "", "", errors.New(`a crontab is not a shell script: write NAME=value without "export"`)
-	case first == marker:
-		return "", "", errors.New(`settings go in a comment: start the line with "# dblock:"`)
+		err = errors.New(`a crontab is not a shell script: write NAME=value without "export"`)
 	default:
 		for len(fields) < 5 && rest != "" {
 			take()
 		}
-		if rest == "" {
-			return "", "", errors.New("expected five to seven schedule fields and a command, NAME=value, or a # comment")
-		}
-		sixth, err := startsWithSixthField(fields, rest)
-		if err != nil {
-			return "", "", err
-		}
-		if sixth {
-			take()
-			if word, _ := cutWord(rest); looksLikeField(word) {
+		var sixth bool
+		if sixth, err = startsWithSixthField(fields, rest); sixth {
+			if take(); isField(firstWord(rest)) {
 				take()
 			}
 		}
 	}
-	expr = strings.Join(fields, " ")
-	return expr, rest, checkCommandStart(expr, rest)
+	return prefix, fields, rest, err
 }
 
 // startsWithSixthField decides whether the word after five fields is another.
 func startsWithSixthField(five []string, rest string) (bool, error) {
 	word, after := cutWord(rest)
-	if five[3] == "?" || looksLikeField(word) {
-		return true, nil
-	}
-	// What remains in doubt is a lower-case word such as "mon" or "fry". A near
-	// miss counts only if the third field reads as an hour that was chosen.
-	doubtful := isWeekday(word) && len(word) >= 3 || isMisspeltWeekday(word) && five[2] != "*"
 	switch {
-	case !doubtful || after != "" && strings.ContainsAny(after[:1], "-<>|&;"):
+	case rest == "":
+		return false, errors.New(`expected five to seven schedule fields and a command, NAME=value, or a comment: settings start with "# dblock:"`)
+	case five[3] == "?" || isField(word):
+		return true, nil
+	case !wholeDayName.MatchString(word) || strings.IndexAny(after, "-<>|&;") == 0:
 		return false, nil
-	case !parses(five):
+	case !parses(five) || isField(firstWord(after)):
 		return true, nil
 	}
 	return false, fmt.Errorf("%q could be a day of week or the command: "+
 		"if it is a day, write its three-letter name in capitals; %s", word, commandCure)
 }
 
+// checkCommandStart refuses a command that is more likely part of the schedule.
 func checkCommandStart(expr, command string) error {
-	word, _ := cutWord(command)
-	for _, r := range word {
-		if unicode.In(r, unicode.Z, unicode.Cf) {
-			return fmt.Errorf("the invisible character %U follows the schedule %q: retype it as a plain space", r, expr)
-		}
+	word := command[:strings.IndexAny(command+" ", blanks)]
+	if err := nameInvisible(word); err != nil {
+		return err
 	}
-	if strings.HasPrefix(word, "-") {
+	switch {
+	case word == "" || word[0] == '#' || word[0] == '%':
+		return fmt.Errorf("no command follows the schedule %q: add one, or check that no field is missing", expr)
+	case word[0] == '-':
 		return fmt.Errorf("%q follows the schedule %q, and no command starts with a dash: "+
 			"look for a missing field or a space within a range, and remove cron's own options (-n, -q, -s)", word, expr)
-	}
-	if looksLikeField(word) {
+	case isField(word):
 		return fmt.Errorf("%q looks like one field too many after the schedule %q: remove it, or %s", word, expr, commandCure)
 	}
 	return nil
 }
 
 // splitHint adds to the refusal of a schedule whose last word may be a command.
-func splitHint(expr string) string {
-	fields := strings.Fields(expr)
-	last := fields[len(fields)-1]
-	switch {
-	case len(fields) == 5 && !looksLikeField(last) && !isWeekday(last):
+func splitHint(fields []string) string {
+	switch last := fields[len(fields)-1]; {
+	case len(fields) == 5 && !isField(last) && !wholeDay.MatchString(last):
 		return " (if that is the command, a field is missing)"
 	case len(fields) > 5 && !strings.ContainsAny(last, "*?") && parses(fields[:len(fields)-1]):
 		return fmt.Sprintf(" (%q was read as a field: %s)", last, commandCure)
@@ -113,10 +131,10 @@ func splitHint(expr string) string {
 	}
 }
 
-// isJobLine reports whether a line has a valid schedule and more.
+// isJobLine reports whether a line has a valid schedule and a command.
 func isJobLine(line string) bool {
-	expr, rest, err := splitJob(line)
-	return err == nil && rest != "" && parses([]string{expr})
+	_, fields, rest, err := splitJob(line)
+	return err == nil && checkCommandStart("", rest) == nil && parses(fields)
 }
 
 func parses(fields []string) bool {
@@ -124,9 +142,17 @@ func parses(fields []string) bool {
 	return err == nil
 }
 
-var durationUnit = regexp.MustCompile(`^(?i:hours?|min(ute)?s?|sec(ond)?s?)$`)
+// cutWord splits text at its first white space of any kind, since a line copied
+// from a web page has no-break spaces between its fields.
+func cutWord(text string) (word, rest string) {
+	i := strings.IndexFunc(text, unicode.IsSpace)
+	if i < 0 {
+		return text, ""
+	}
+	return text[:i], strings.TrimLeftFunc(text[i:], unicode.IsSpace)
+}
 
-func isDuration(word string) bool {
-	_, err := time.ParseDuration(word)
-	return err == nil || durationUnit.MatchString(word)
+func firstWord(text string) string {
+	word, _ := cutWord(text)
+	return word
 }

@@ -6,21 +6,12 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/mysqldblock/mysql-dblock/internal/zonename"
 )
 
-var errLocalZone = errors.New("the local zone can differ from host to host: name one, such as Europe/Berlin or UTC")
-
-// LoadZone is [time.LoadLocation] for names that mean the same on every host.
-func LoadZone(name string) (*time.Location, error) {
-	if strings.EqualFold(name, "Local") || name == "localtime" {
-		return nil, errLocalZone
-	}
-	zone, err := time.LoadLocation(name)
-	if err != nil || name == "" {
-		return nil, fmt.Errorf("unknown time zone %q: use an IANA name, such as Europe/Berlin or UTC", name)
-	}
-	return zone, nil
-}
+// LoadZone is [zonename.Load].
+func LoadZone(name string) (*time.Location, error) { return zonename.Load(name) }
 
 // zones chooses the zone of each job.
 type zones struct {
@@ -42,7 +33,7 @@ func (z *zones) load(name string) (*time.Location, error) {
 	if zone := z.loaded[name]; zone != nil {
 		return zone, nil
 	}
-	zone, err := LoadZone(name)
+	zone, err := zonename.Load(name)
 	if err == nil {
 		z.loaded[name] = zone
 	}
@@ -68,7 +59,7 @@ func (p *parser) zoneOf(expr string, own *time.Location) *time.Location {
 	if zone := cmp.Or(own, z.cronTZ); zone != nil {
 		return zone
 	}
-	if first, _ := cutWord(expr); strings.EqualFold(first, "@every") {
+	if strings.EqualFold(firstWord(expr), "@every") {
 		return cmp.Or(z.fallback, time.UTC)
 	}
 	if z.fallback == nil {

@@ -12,7 +12,7 @@ import (
 )
 
 func zone(t *testing.T, name string) *time.Location {
-	z, err := crontab.LoadZone(name)
+	z, err := time.LoadLocation(name)
 	require.NoError(t, err)
 	return z
 }
@@ -25,6 +25,7 @@ func TestNearestZoneWins(t *testing.T) {
 CRON_TZ=Europe/Oslo
 # dblock: zone=Asia/Dubai
 @daily b
+CRON_TZ=America/Lima @daily b
 @daily c
 CRON_TZ=
 @daily d`), o)
@@ -33,7 +34,7 @@ CRON_TZ=
 	for _, job := range file.Jobs {
 		got = append(got, job.Zone.String()+job.Schedule.Next(o.Now).Format(" 15:04-07"))
 	}
-	assert.Equal(t, []string{"Asia/Tokyo 00:00+09", "Asia/Dubai 00:00+04", "Europe/Oslo 00:00+01", "Asia/Tokyo 00:00+09"}, got)
+	assert.Equal(t, []string{"Asia/Tokyo 00:00+09", "Asia/Dubai 00:00+04", "America/Lima 00:00-05", "Europe/Oslo 00:00+01", "Asia/Tokyo 00:00+09"}, got)
 }
 
 func TestHostThatIsNotOnUTCAllYearIsAskedForAZone(t *testing.T) {
@@ -47,7 +48,15 @@ func TestHostThatIsNotOnUTCAllYearIsAskedForAZone(t *testing.T) {
 	require.Error(t, err)
 	assert.Regexp(t, `^tab:2: .*CRON_TZ.*--zone$`, err.Error())
 	assert.NoError(t, readOn("Europe/London", "CRON_TZ=UTC\n@daily a"))
+	assert.NoError(t, readOn("Europe/London", "CRON_TZ=UTC @daily a"))
 	assert.NoError(t, readOn("Atlantic/Reykjavik", "@daily a"))
+}
+
+func TestOneCommandInTwoZonesIsTwoJobs(t *testing.T) {
+	assert.Len(t, mustRead(t, "CRON_TZ=Asia/Tokyo 30 4 * * * a\nCRON_TZ='Asia/Dubai' 30 4 * * * a").Jobs, 2)
+	refusedAt(t, "# dblock: zone=UTC\nCRON_TZ=Asia/Tokyo 30 4 * * * a", 2, "two zones")
+	refusedAt(t, "CRON_TZ=Asia/Tokio 30 4 * * * a", 1, "unknown time zone")
+	refusedAt(t, "CRON_TZ=Asia/Tokyo 30 4 * * *", 1, "and a command")
 }
 
 func TestZoneMustMeanTheSameOnEveryHost(t *testing.T) {
