@@ -9,7 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -26,6 +25,7 @@ type attachment struct {
 
 	signals    chan os.Signal
 	stops      chan stop
+	heard      chan struct{}
 	quit, done chan struct{}
 
 	mu         sync.Mutex
@@ -33,26 +33,13 @@ type attachment struct {
 	typedHere  bool // Ctrl-C reached our group.
 	typedThere bool // Ctrl-C reached only the command's.
 
-	// Only the loop uses these.
-	wanted   bool           // The command should have the terminal when the job does.
-	stopping syscall.Signal // What to stop with once the command has stopped.
-	woken    bool           // We were suspended since the last retry.
-	putOff   stop           // What retry is for.
-	retry    <-chan time.Time
-	orphaned <-chan time.Time
-	nudge    <-chan time.Time
-	nudgeGap time.Duration
-}
-
-type stop struct {
-	pid int
-	sig syscall.Signal
+	jobControl // Only the loop uses it.
 }
 
 func attach(g *group) (*attachment, error) {
 	a := &attachment{
 		group: g, terminal: openTerminal(), passed: map[os.Signal]bool{},
-		signals: make(chan os.Signal, 64), stops: make(chan stop),
+		signals: make(chan os.Signal, 64), stops: make(chan stop), heard: make(chan struct{}),
 		quit: make(chan struct{}), done: make(chan struct{}),
 	}
 	if a.terminal != nil {
@@ -70,13 +57,17 @@ func attach(g *group) (*attachment, error) {
 	// Some programs test for the terminal rather than ask for it, so hand it
 	// over at once if nobody else in the job can want it.
 	if a.wanted = aloneInJob(); a.wanted && a.weHoldTerminal() {
-		a.giveTerminal(g.id)
+		a.giveTerminal(g.id, nil)
 	}
 	go a.loop()
 	return a, nil
 }
 
-func (a *attachment) reportStop(pid int, sig syscall.Signal) { a.stops <- stop{pid, sig} }
+// reportStop waits for the loop, so that a later stop stays with the kernel and shows this one to be stale.
+func (a *attachment) reportStop(pid int, sig syscall.Signal) {
+	a.stops <- stop{pid, sig}
+	<-a.heard
+}
 
 func (a *attachment) loop() {
 	defer close(a.done)
@@ -86,15 +77,14 @@ func (a *attachment) loop() {
 			a.onSignal(sig.(syscall.Signal))
 		case s := <-a.stops:
 			a.onStop(s)
+			a.heard <- struct{}{}
 		case <-a.retry:
 			a.retry, a.woken = nil, false
 			a.onStop(a.putOff)
 		case <-a.nudge:
 			a.onNudge()
 		case <-a.orphaned:
-			// No shell is left to say "fg". The kernel does this to such a job.
-			a.group.signal(unix.SIGHUP)
-			a.resume()
+			a.onOrphaned()
 		case <-a.quit:
 			return
 		}
@@ -109,9 +99,7 @@ func (a *attachment) onSignal(sig syscall.Signal) {
 		a.wanted = false // A neighbour in our pipeline, such as a pager, asks.
 		a.takeTerminal()
 	case asksForTerminal(sig) || sig == unix.SIGTSTP:
-		// The command stops first: it must not run while no lease is renewed.
-		a.stopping = sig
-		a.group.signal(unix.SIGTSTP)
+		a.onToldToStop(sig)
 	default:
 		a.mu.Lock()
 		defer a.mu.Unlock()
@@ -126,69 +114,6 @@ func (a *attachment) onSignal(sig syscall.Signal) {
 	}
 }
 
-func (a *attachment) onStop(s stop) {
-	switch {
-	case a.orphaned != nil || !isStopped(s.pid): // Stale news.
-	case asksForTerminal(s.sig) && a.terminal != nil:
-		a.onTerminalWanted(s)
-	case a.stopping != 0:
-		a.suspend(a.stopping, false)
-		a.resume()
-	case a.commandHoldsTerminal(): // Ctrl-Z reached only the command.
-		a.giveTerminal(a.terminal.home)
-		a.suspend(unix.SIGTSTP, true)
-		a.resume()
-	}
-}
-
-func (a *attachment) onTerminalWanted(s stop) {
-	a.wanted = true
-	switch {
-	case a.weHoldTerminal() || a.commandHoldsTerminal():
-		a.resume()
-	case a.woken:
-		// "kill %1" sends SIGTERM and then SIGCONT, but the runtime may deliver
-		// them in either order. To stop again at once could strand the SIGTERM.
-		a.putOff, a.retry = s, time.After(500*time.Millisecond)
-	default:
-		// The kernel does not stop an orphaned group, and then no SIGCONT follows.
-		a.suspend(s.sig, true)
-		a.orphaned = time.After(2 * time.Second)
-	}
-}
-
-// suspend stops this process, and returns when it is continued.
-func (a *attachment) suspend(sig syscall.Signal, wholeGroup bool) {
-	raise(sig, wholeGroup)
-	a.woken = true
-	if !slices.Contains(ignoredOnEntry, sig) {
-		signal.Notify(a.signals, sig)
-	}
-}
-
-func (a *attachment) resume() {
-	a.stopping, a.orphaned = 0, nil
-	if a.wanted && a.weHoldTerminal() {
-		a.giveTerminal(a.group.id)
-		a.nudgeGap = 20 * time.Millisecond
-		a.nudge = time.After(a.nudgeGap)
-	}
-	a.group.signal(unix.SIGCONT)
-}
-
-// onNudge repeats SIGCONT. A password prompt such as ssh's catches the signal
-// that stopped its group, tidies up and stops itself, perhaps after our first
-// SIGCONT. Only its parent would hear of that.
-func (a *attachment) onNudge() {
-	if !a.commandHoldsTerminal() || isStopped(a.group.id) {
-		return
-	}
-	a.group.signal(unix.SIGCONT)
-	if a.nudgeGap *= 4; a.nudgeGap < 2*time.Second {
-		a.nudge = time.After(a.nudgeGap)
-	}
-}
-
 func asksForTerminal(sig syscall.Signal) bool { return sig == unix.SIGTTIN || sig == unix.SIGTTOU }
 
 func (a *attachment) weHoldTerminal() bool {
@@ -199,17 +124,20 @@ func (a *attachment) commandHoldsTerminal() bool {
 	return a.terminal != nil && a.terminal.holder() == a.group.id
 }
 
-func (a *attachment) giveTerminal(pgid int) {
+// giveTerminal calls next, if not nil, with nothing slow in between.
+func (a *attachment) giveTerminal(pgid int, next func()) {
 	signal.Ignore(unix.SIGTTOU) // Or only the terminal's holder could do this.
 	a.lent.Store(pgid == a.group.id)
 	a.terminal.give(pgid)
+	if next != nil {
+		next()
+	}
 	signal.Notify(a.signals, unix.SIGTTOU)
 }
 
 // takeTerminal also wakes those in our group that stopped for want of it.
 func (a *attachment) takeTerminal() {
-	a.giveTerminal(a.terminal.home)
-	_ = unix.Kill(0, unix.SIGCONT)
+	a.giveTerminal(a.terminal.home, func() { _ = unix.Kill(0, unix.SIGCONT) })
 }
 
 // commandExited reports whether the command ended on a signal to its whole group.

@@ -21,7 +21,6 @@
 // Ctrl-C waits for the command, where flock dies and leaves it running. And when
 // a script's command has used the terminal, and another part of that script then
 // uses it while the command still runs, the script may stop until "fg".
-// A Ctrl-Z in the instant that the command is being woken may need repeating.
 //
 // SIGHUP, SIGINT and SIGTSTP stay ignored if they were ignored on entry, and
 // SIGQUIT with SIGINT. The Go runtime forgets that any other signal was.

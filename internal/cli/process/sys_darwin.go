@@ -9,7 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const fionread = 0x4004667f
+const (
+	fionread = 0x4004667f
+	sstop    = 4
+)
 
 func kernelIgnores(sig syscall.Signal) bool {
 	info, err := unix.SysctlKinfoProc("kern.proc.pid", os.Getpid())
@@ -42,9 +45,22 @@ func raise(sig syscall.Signal, wholeGroup bool) {
 
 // isStopped answers true if it cannot tell.
 func isStopped(pid int) bool {
-	const sstop = 4
 	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
 	return err != nil || info.Proc.P_stat == sstop
+}
+
+// stoppedAgain cannot tell.
+func stoppedAgain(int) bool { return false }
+
+// stoppedMembers finds none if it cannot tell.
+func stoppedMembers(pgid int) (pids []int) {
+	members, _ := unix.SysctlKinfoProcSlice("kern.proc.pgrp", pgid)
+	for _, member := range members {
+		if member.Proc.P_stat == sstop {
+			pids = append(pids, int(member.Proc.P_pid))
+		}
+	}
+	return pids
 }
 
 // onlyZombies need not look, since launchd reaps them.

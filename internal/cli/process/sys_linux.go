@@ -2,6 +2,7 @@ package process
 
 import (
 	"bytes"
+	"iter"
 	"os"
 	"os/signal"
 	"runtime"
@@ -38,12 +39,14 @@ func setDefault(sig syscall.Signal) {
 	sigaction(sig, &action{}, nil)
 }
 
-// raise takes the default action of sig, and leaves the signal ignored.
+// raise takes the default action of sig, and then puts the runtime's handler
+// back. The signal is never ignored in between, so none is lost.
 func raise(sig syscall.Signal, wholeGroup bool) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	setDefault(sig)
-	defer signal.Ignore(sig)
+	var handler action
+	sigaction(sig, &action{}, &handler)
+	defer sigaction(sig, &handler, nil)
 
 	// A signal to the group may reach another thread, and later. This thread's
 	// own copy acts as it is unblocked, unless a SIGCONT has already cancelled
@@ -89,25 +92,55 @@ func isStopped(pid int) bool {
 	return stat == nil && unix.Kill(pid, 0) != unix.ESRCH || stat != nil && stat[statState] == "T"
 }
 
+// stoppedAgain reports whether a child has stopped since it was last waited for.
+func stoppedAgain(pid int) bool {
+	var info unix.Siginfo
+	return unix.Waitid(unix.P_PID, pid, &info, unix.WSTOPPED|unix.WNOHANG|unix.WNOWAIT, nil) == nil && info.Signo != 0
+}
+
+// members yields the id and the stat of each process in a group. It needs procIsOurs.
+func members(pgid int) iter.Seq2[int, []string] {
+	return func(yield func(int, []string) bool) {
+		entries, _ := os.ReadDir("/proc")
+		group := strconv.Itoa(pgid)
+		for _, entry := range entries {
+			pid, err := strconv.Atoi(entry.Name())
+			if err != nil {
+				continue
+			}
+			if stat := procStat(entry.Name()); stat != nil && stat[statGroup] == group && !yield(pid, stat) {
+				return
+			}
+		}
+	}
+}
+
+// stoppedMembers finds none if it cannot tell.
+func stoppedMembers(pgid int) (pids []int) {
+	if !procIsOurs() {
+		return nil
+	}
+	for pid, stat := range members(pgid) {
+		if stat[statState] == "T" {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
 // onlyZombies reports whether a group's members are all dead but not reaped,
 // as they stay in a container with no init.
 func onlyZombies(pgid int) bool {
 	if !procIsOurs() {
 		return false
 	}
-	entries, _ := os.ReadDir("/proc")
-	group, found := strconv.Itoa(pgid), false
-	for _, entry := range entries {
-		if _, err := strconv.Atoi(entry.Name()); err != nil {
-			continue
+	found := false
+	for _, stat := range members(pgid) {
+		// A process whose first thread has exited also shows as a zombie.
+		if stat[statState] != "Z" || stat[statThreads] != "1" {
+			return false
 		}
-		if stat := procStat(entry.Name()); stat != nil && stat[statGroup] == group {
-			// A process whose first thread has exited also shows as a zombie.
-			if stat[statState] != "Z" || stat[statThreads] != "1" {
-				return false
-			}
-			found = true
-		}
+		found = true
 	}
 	return found
 }

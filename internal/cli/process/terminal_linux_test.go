@@ -43,6 +43,7 @@ var scripts = map[string]string{
 	"feed":  `read a; echo "fed $a"; read a <fifo`,
 	"pager": `read a; stty -echo </dev/tty; echo "paging $a"; read a </dev/tty; echo "pager got $a"; echo >fifo`,
 	"quiet": `echo text; read a <fifo`,
+	"count": `read a; trap 'echo woken' CONT; echo "got $a"; until read a; do :; done; echo "got $a"`,
 	// As ssh's password prompt does.
 	"prompt": `trap 'sleep 0.005; trap - TTIN; kill -TTIN $$' TTIN; until read a; do :; done; echo "got $a"`,
 }
@@ -218,24 +219,42 @@ func TestCtrlZStopsTheJobUntilFg(t *testing.T) {
 	})
 }
 
-// suspend repeats Ctrl-Z, since one that comes while the job is still being
-// woken, by "fg" or for the terminal, is undone by that.
+func TestCtrlZWorksAsSoonAsTheCommandIsAwake(t *testing.T) {
+	for _, script := range []string{"idle", "ask"} {
+		t.Run(script, func(t *testing.T) {
+			typedAndScripted(t, func(s *session, inScript bool) {
+				s.enter("$RUN sh "+script+".sh", inScript)
+				command, parent := s.started(script)
+				for range 30 {
+					for deadline := time.Now().Add(patience); state(command) == "T"; {
+						require.True(s.t, time.Now().Before(deadline), "the command was not woken")
+					}
+					s.suspend(command, parent)
+					s.press("fg\n")
+				}
+			})
+		})
+	}
+}
+
+// A second SIGCONT would undo a Ctrl-Z that came after the first.
+func TestFgWakesTheCommandOnce(t *testing.T) {
+	typedAndScripted(t, func(s *session, inScript bool) {
+		s.enter("$RUN sh count.sh", inScript)
+		command, parent := s.started("count")
+		s.answer("one")
+		s.suspend(command, parent)
+		s.press("fg\n")
+		s.expect("woken")
+		time.Sleep(moment)
+		s.press("two\n")
+		require.NotContains(s.t, s.expect("(?s).*got two")[0], "woken")
+	})
+}
+
 func (s *session) suspend(pids ...int) {
 	s.t.Helper()
-	stopped := make(chan struct{})
-	var typing sync.WaitGroup
-	defer typing.Wait()
-	defer close(stopped)
-	typing.Go(func() {
-		for {
-			_, _ = s.tty.WriteString(ctrlZ) // the prompt below shows whether it arrived
-			select {
-			case <-stopped:
-				return
-			case <-time.After(3 * time.Second):
-			}
-		}
-	})
+	s.press(ctrlZ)
 	s.prompt(148)
 	for _, pid := range pids {
 		awaitState(s.t, pid, "T")

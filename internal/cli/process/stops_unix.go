@@ -1,0 +1,130 @@
+//go:build unix
+
+package process
+
+import (
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// jobControl is how far an attachment has got with stopping or waking the job.
+//
+// SIGCONT undoes a Ctrl-Z without trace, even one that is still pending. So the
+// command gets one SIGCONT for each stop, as it would from a shell, and only
+// when we are ready to hear of the next.
+type jobControl struct {
+	wanted   bool           // The command should have the terminal when the job does.
+	stopping syscall.Signal // What to stop with once the command has stopped.
+	woken    bool           // We were suspended since the last retry.
+	putOff   stop           // What retry is for.
+	retry    <-chan time.Time
+
+	// orphaned is set from when we suspend ourselves until we hear of the
+	// SIGCONT. The kernel does not stop an orphaned group, and then none comes.
+	orphaned    <-chan time.Time
+	forTerminal bool // We suspended ourselves because the command needs the terminal.
+
+	nudge    <-chan time.Time
+	nudgeGap time.Duration
+	nudged   bool // A nudge has woken somebody since the group's last SIGCONT.
+}
+
+type stop struct {
+	pid int
+	sig syscall.Signal
+}
+
+// onToldToStop stops the command first: it must not run while no lease is renewed.
+func (a *attachment) onToldToStop(sig syscall.Signal) {
+	if a.orphaned != nil { // It has not been woken yet.
+		a.suspend(sig, false)
+		return
+	}
+	a.stopping = sig
+	a.group.signal(unix.SIGTSTP)
+}
+
+func (a *attachment) onStop(s stop) {
+	switch {
+	case a.orphaned != nil || !isStopped(s.pid) || stoppedAgain(s.pid): // Stale news.
+	case a.stopping != 0 && s.pid == a.group.id:
+		a.suspend(a.stopping, false)
+	case asksForTerminal(s.sig) && a.terminal != nil:
+		a.onTerminalWanted(s)
+	case a.commandHoldsTerminal(): // Ctrl-Z reached only the command.
+		if a.nudged {
+			a.group.signal(unix.SIGTSTP)
+		}
+		a.giveTerminal(a.terminal.home, nil)
+		a.suspend(unix.SIGTSTP, true)
+	}
+}
+
+func (a *attachment) onTerminalWanted(s stop) {
+	a.wanted = true
+	switch {
+	case a.weHoldTerminal() || a.commandHoldsTerminal():
+		stopping := a.stopping
+		a.resume()
+		if stopping != 0 {
+			a.onToldToStop(stopping)
+		}
+	case a.woken:
+		// "kill %1" sends SIGTERM and then SIGCONT, but the runtime may deliver
+		// them in either order. To stop again at once could strand the SIGTERM.
+		a.putOff, a.retry = s, time.After(500*time.Millisecond)
+	default:
+		a.forTerminal = true
+		a.suspend(s.sig, true)
+	}
+}
+
+// suspend stops this process, and returns when it is continued. The command
+// stays stopped until the loop hears of that.
+func (a *attachment) suspend(sig syscall.Signal, wholeGroup bool) {
+	raise(sig, wholeGroup)
+	a.woken, a.nudge, a.orphaned = true, nil, time.After(2*time.Second)
+	if !slices.Contains(ignoredOnEntry, sig) {
+		signal.Notify(a.signals, sig) // On macOS, raise leaves it ignored.
+	}
+}
+
+func (a *attachment) onOrphaned() {
+	if a.forTerminal {
+		a.group.signal(unix.SIGHUP) // No shell is left to say "fg". The kernel does this to such a job.
+	}
+	a.resume()
+}
+
+func (a *attachment) resume() {
+	a.stopping, a.orphaned, a.forTerminal, a.nudged, a.retry = 0, nil, false, false, nil
+	wake := func() { a.group.signal(unix.SIGCONT) }
+	if !a.wanted || !a.weHoldTerminal() {
+		wake()
+		return
+	}
+	a.giveTerminal(a.group.id, wake)
+	a.nudgeGap = 20 * time.Millisecond
+	a.nudge = time.After(a.nudgeGap)
+}
+
+// onNudge wakes the command's stopped descendants. A password prompt such as
+// ssh's catches the signal that stopped its group, tidies up and stops itself,
+// perhaps after our SIGCONT. Only its parent would hear of that.
+func (a *attachment) onNudge() {
+	stopped := stoppedMembers(a.group.id)
+	if a.stopping != 0 || !a.commandHoldsTerminal() || slices.Contains(stopped, a.group.id) {
+		return
+	}
+	for _, pid := range stopped {
+		a.nudged = true
+		_ = unix.Kill(pid, unix.SIGCONT)
+	}
+	if a.nudgeGap *= 4; a.nudgeGap < 2*time.Second {
+		a.nudge = time.After(a.nudgeGap)
+	}
+}
