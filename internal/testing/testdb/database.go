@@ -11,13 +11,16 @@ import (
 	"testing"
 
 	"github.com/go-sql-driver/mysql"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
 var (
 	shared      *Server
 	startShared = sync.OnceValue(func() (err error) {
-		shared, err = Start()
+		if shared, err = Start(); err == nil {
+			shared.shared = true
+		}
 		return err
 	})
 )
@@ -67,7 +70,12 @@ func (s *Server) Empty(t testing.TB) *Database {
 	t.Helper()
 	config, drop, err := s.Scratch()
 	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, drop()) })
+	t.Cleanup(func() {
+		if s.shared { // a test may leave a server of its own dead
+			assert.NoError(t, awaitNoConnections(s.Config, config.DBName))
+		}
+		assert.NoError(t, drop())
+	})
 	d := newDatabase(t, config)
 	d.container = s.container
 	return d
@@ -83,7 +91,7 @@ func (s *Server) Migrated(t testing.TB) *Database {
 
 func newDatabase(t testing.TB, config *mysql.Config) *Database {
 	d := &Database{DB: open(config), Config: config, t: t}
-	t.Cleanup(func() { _ = d.Close() }) // it fails on a connection that the test has broken
+	t.Cleanup(func() { Close(t, d.DB) })
 	return d
 }
 

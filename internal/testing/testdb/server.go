@@ -27,6 +27,7 @@ type Server struct {
 
 	// container is the name of its Docker container, if it has one.
 	container string
+	shared    bool
 	stop      func() error
 }
 
