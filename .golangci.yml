@@ -32,10 +32,11 @@ linters:
             - github.com/mysqldblock/mysql-dblock/internal/timeline
         cron:
           list-mode: strict
-          files: ["**/dblock/cron/*.go", "**/internal/duration/*.go", "**/internal/timeline/*.go", "!$test"]
+          files: ["**/dblock/cron/*.go", "**/internal/duration/*.go", "**/internal/timeline/*.go", "**/internal/zonename/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/mysqldblock/mysql-dblock/internal/duration
+            - github.com/mysqldblock/mysql-dblock/internal/zonename
           deny:
             - { pkg: database/sql, desc: expressions and lengths of time know no database }
         lockname:

@@ -12,7 +12,7 @@ ENSURE := go run ./internal/testing/testdb/ensure
 # The race detector needs a C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build server demo test test-all test-slow test-install test-examples faults bench lint lint-examples generate dist
+.PHONY: build server demo test test-all test-slow test-install test-examples test-quartz faults bench lint lint-examples generate dist
 
 build:
 	go build -o bin/ ./cmd/dblock
@@ -46,6 +46,9 @@ test-install: $(GOOSE)
 
 test-examples: server
 	go test -count=1 -tags examples $(TESTFLAGS) ./examples/...
+
+test-quartz:
+	go test -count=1 -tags quartz -run Quartz $(TESTFLAGS) ./dblock/cron
 
 faults:
 	go test -count=1 -v -timeout 2h -tags faults ./internal/testing/faults $(FAULTFLAGS)
