@@ -7,134 +7,157 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
-// maxPoll is the longest that a waiter sleeps between two tries.
-const maxPoll = 600 * time.Millisecond
+const (
+	// maxPoll is the longest that a waiter sleeps between two tries.
+	maxPoll = 600 * time.Millisecond
+	// withdrawFor is how long a claim's withdrawal goes on after its caller has left.
+	withdrawFor = time.Hour
+)
 
 // Acquire takes a lease, or returns a [Refusal]. Nothing renews the lease
 // unless the caller does, with [Lease.Run] or [Lease.Renew].
+//
+// After an error, a grant that the database made or makes even so is handed
+// back: within a second, or else in the background.
 func (c *Client) Acquire(ctx context.Context, key Key, options ...Option) (*Lease, error) {
-	s, err := c.settings(key, options)
-	if err != nil {
-		return nil, err
-	}
-	return c.obtain(ctx, key, s, key.call("proc_dm_acquire", millis(s.ttl), text(s.owner), requestID()))
+	return c.obtain(ctx, key, options, func(s settings, requestID wire.Arg) wire.Call {
+		return key.call("proc_dm_acquire", wire.Millis(s.ttl), wire.Text(s.owner), requestID)
+	})
 }
 
-// BeginRun takes a lease that is recorded in the lock's history, or returns a
-// [Refusal]. tick is the instant that the run was scheduled for, or the zero
-// Time for a run outside the schedule.
+// BeginRun is [Client.Acquire] for a lease that is recorded in the lock's
+// history. tick is the instant that the run was scheduled for, or the zero
+// Time for a run outside the schedule. A grant that is handed back costs no attempt.
 //
 // The lease can be for an earlier tick that is unfinished and has attempts
 // left. Run [Lease.Tick], and ask again afterwards.
 func (c *Client) BeginRun(ctx context.Context, key Key, tick time.Time, options ...Option) (*Lease, error) {
-	s, err := c.settings(key, options)
-	if err != nil {
+	asked := wire.Null
+	if !tick.IsZero() {
+		asked = wire.Number(tick.UnixMilli())
+	}
+	return c.obtain(ctx, key, options, func(s settings, requestID wire.Arg) wire.Call {
+		return key.call("proc_dm_begin_run", asked, wire.Millis(s.ttl), wire.Text(s.owner), requestID, wire.Number(int64(s.attempts)))
+	})
+}
+
+// A claim is one request for a lease. Every try at it has the same id, so that a grant whose reply was lost is found again.
+type claim struct {
+	client   *Client
+	key      Key
+	settings settings
+	id       string
+	call     wire.Call
+	// doubt is set once a try has gone unanswered.
+	doubt bool
+}
+
+func (c *Client) obtain(ctx context.Context, key Key, options []Option, build func(s settings, requestID wire.Arg) wire.Call) (*Lease, error) {
+	s := c.apply(options)
+	if err := c.check(key, s); err != nil {
 		return nil, err
 	}
-	asked := null
-	if !tick.IsZero() {
-		asked = number(tick.UnixMilli())
+	cl := &claim{client: c, key: key, settings: s, id: rand.Text()}
+	cl.call = build(s, wire.Text(cl.id))
+	lease, err := cl.await(ctx)
+	if err != nil && cl.doubt {
+		cl.withdraw(true)
+	} else if cl.doubt {
+		lease.doubted = cl
 	}
-	return c.obtain(ctx, key, s,
-		key.call("proc_dm_begin_run", asked, millis(s.ttl), text(s.owner), requestID(), number(int64(s.attempts))))
+	return lease, err
 }
 
-// requestID goes with every try at one grant, so that a grant whose reply was lost is found again.
-func requestID() literal { return literal("'" + rand.Text() + "'") }
-
-func millis(d time.Duration) literal {
-	return number(int64((d + time.Millisecond - 1) / time.Millisecond))
-}
-
-// obtain asks once, or with WithWait until it has the lease.
-func (c *Client) obtain(ctx context.Context, key Key, s settings, request call) (*Lease, error) {
-	var last *callError
+// await asks once, or with WithWait until it has the lease.
+func (cl *claim) await(ctx context.Context) (*Lease, error) {
+	waited := wire.Waited{Lock: cl.key.String()}
 	for poll := 50 * time.Millisecond; ; poll = min(2*poll, maxPoll) {
-		lease, err := c.ask(ctx, key, s, request)
-		if err == nil || !s.wait {
-			return lease, err
+		lease, err := cl.ask(ctx, cl.key.terms(cl.settings.ttl))
+		if err == nil {
+			if err = lease.freshen(ctx); err == nil {
+				return lease, nil
+			}
+			cl.doubt = true
 		}
-		pause := jitter(poll)
+		if !cl.settings.wait {
+			return nil, err
+		}
+		pause := wire.Jitter(poll)
 		refusal, refused := errors.AsType[*Refusal](err)
-		failure, failed := errors.AsType[*callError](err)
+		failure, failed := errors.AsType[*wire.Failure](err)
 		switch {
 		case refused && (errors.Is(err, ErrHeld) || errors.Is(err, ErrPaused)):
-			last = nil
+			waited.Refusal, waited.Failure = refusal, nil
 			if refusal.Remaining > 0 {
-				pause = min(pause, refusal.Remaining+jitter(20*time.Millisecond))
+				pause = min(pause, refusal.Remaining+wire.Jitter(20*time.Millisecond))
 			}
-		case errors.Is(err, ErrLost):
-		case failed && failure.passing && !errors.Is(err, ErrNotInstalled) && ctx.Err() == nil:
-			last = failure
+		case errors.Is(err, ErrLost), ctx.Err() != nil && !failed:
+		case failed && failure.Passing && !errors.Is(err, ErrNotInstalled):
+			waited.Failure = failure
 		default:
 			return nil, err
 		}
-		if !sleep(ctx, pause) {
-			return nil, cancelled(ctx, last)
+		if !wire.Sleep(ctx, pause) {
+			return nil, wire.Cancelled(ctx, waited)
 		}
 	}
 }
 
-func (c *Client) ask(ctx context.Context, key Key, s settings, request call) (*Lease, error) {
-	var (
-		status                        string
-		owner                         sql.NullString
-		token, expires, attempt, tick sql.NullInt64
-		now                           int64
-		sent                          time.Time
-	)
-	columns := []any{&status, &token, &expires, &owner, &now}
-	if request.procedure == "proc_dm_begin_run" {
-		columns = append(columns, &attempt, &tick)
+var refusals = map[string]error{"held": ErrHeld, "paused": ErrPaused, "done": ErrDone, "exhausted": ErrExhausted}
+
+func (cl *claim) ask(ctx context.Context, terms wire.Terms) (*Lease, error) {
+	type answer struct {
+		status                             string
+		owner                              sql.NullString
+		token, expires, now, attempt, tick sql.NullInt64
 	}
-	p := c.leasePolicy(s.ttl)
-	p.grace = cancelGrace
-	_, err := c.retry(ctx, p, request.procedure, func(ctx context.Context, conn *sql.Conn) error {
-		sent = time.Now()
-		return request.one(ctx, conn, columns...)
+	terms.Doubt = &cl.doubt
+	a, sent, err := wire.AskOne(ctx, cl.client.line, cl.call, terms, func(r wire.Row) (a answer, err error) {
+		err = r.Scan(&a.status, &a.token, &a.expires, &a.owner, &a.now, &a.attempt, &a.tick)
+		return a, err
 	})
 	if err != nil {
 		return nil, err
 	}
-	remaining := time.Duration(expires.Int64-now) * time.Millisecond
-
-	if status != "acquired" {
-		refusal := &Refusal{Key: key, Owner: owner.String, Remaining: max(remaining, 0)}
-		switch status {
-		case "held":
-			refusal.Reason = ErrHeld
-		case "paused":
-			refusal.Reason = ErrPaused
-		case "done":
-			refusal.Reason = ErrDone
-		case "exhausted":
-			refusal.Reason = ErrExhausted
-		default:
-			return nil, fmt.Errorf("dblock: %s answered %q: run \"dblock doctor\"", request.procedure, status)
-		}
-		return nil, refusal
+	remaining := time.Duration(a.expires.Int64-a.now.Int64) * time.Millisecond
+	if reason := refusals[a.status]; reason != nil {
+		return nil, &Refusal{Key: cl.key, Reason: reason, Owner: a.owner.String, Remaining: max(remaining, 0)}
+	} else if a.status != "acquired" {
+		return nil, fmt.Errorf("dblock: %s answered %q: run \"dblock doctor\"", cl.call.Procedure, a.status)
 	}
-
-	lease := &Lease{
-		client: c, key: key, settings: s, token: token.Int64, tick: instant(tick), attempt: int(attempt.Int64),
-		granted: time.Now(), deadline: sent.Add(remaining), writing: make(chan struct{}, 1),
-	}
-	// A grant that waited for the row, or was found again by a retry, may have little time left.
-	if time.Until(lease.deadline) < s.ttl/2 {
-		if err := lease.Renew(ctx); err != nil {
-			_ = lease.End(ctx, err) // it expires anyway
-			return nil, err
-		}
-	}
-	return lease, nil
+	return cl.client.newLease(wire.Grant{
+		Type: cl.key.Type, ID: cl.key.ID, RequestID: cl.id, Token: a.token.Int64,
+		Tick: wire.Instant(a.tick), Attempt: int(a.attempt.Int64), Deadline: sent.Add(remaining),
+	}, cl.settings), nil
 }
 
-// instant reads epoch milliseconds. NULL is the zero Time.
-func instant(ms sql.NullInt64) time.Time {
-	if !ms.Valid {
-		return time.Time{}
+// withdraw undoes any grant that the claim has, and bars any that a try still
+// on its way would get. It waits a second for that, and goes on in the background.
+//
+// A schema without proc_dm_hand_back can only release a grant, which needs its
+// token. If the claim is open, which is to say that it has had no lease, asking again finds that.
+func (cl *claim) withdraw(open bool) {
+	done := make(chan struct{})
+	cl.client.line.Go(func() {
+		defer close(done)
+		ctx, cancel := context.WithTimeout(context.Background(), withdrawFor)
+		defer cancel()
+		terms := cl.key.terms(cl.settings.ttl)
+		terms.Parting, terms.Optional, terms.Patience, terms.Stagger = true, true, 0, time.Second
+		if _, err := first[string](ctx, cl.client, cl.key.call("proc_dm_hand_back", wire.Text(cl.id)), terms); err == nil || !open {
+			return
+		}
+		terms.Parting = false
+		if lease, err := cl.ask(ctx, terms); err == nil {
+			_, _ = first[string](ctx, cl.client, lease.release(0), terms) // it expires anyway
+		}
+	})
+	select {
+	case <-done:
+	case <-time.After(time.Second):
 	}
-	return time.UnixMilli(ms.Int64).UTC()
 }

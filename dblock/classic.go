@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"fmt"
 	"time"
+
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 // Lock is a classic lock: it lasts a fixed time, and nothing renews it.
@@ -35,10 +37,8 @@ func (c *Client) Lock(ctx context.Context, key Key, d time.Duration) (*Lock, err
 	}
 	minutes := int64((d + time.Minute - 1) / time.Minute)
 
-	var receipt sql.NullString
-	var expires, now sql.NullInt64
-	err := c.callWithOut(ctx, key.call("proc_dm_lock", number(minutes), "@dblock_out"),
-		"CAST(@dblock_out AS CHAR), CAST(UNIX_TIMESTAMP(@dblock_out) AS SIGNED), UNIX_TIMESTAMP()", &receipt, &expires, &now)
+	a, err := c.callWithOut(ctx, key, key.call("proc_dm_lock", wire.Number(minutes), "@dblock_out"), "CAST(UNIX_TIMESTAMP(@dblock_out) AS SIGNED)")
+	receipt, expires, now := a.out, a.seconds, a.now
 	if err != nil {
 		return nil, err
 	}
@@ -72,10 +72,10 @@ func (c *Client) Lock(ctx context.Context, key Key, d time.Duration) (*Lock, err
 func (l *Lock) Unlock(ctx context.Context) error {
 	select {
 	case receipt := <-l.receipt:
-		var released bool
-		err := l.client.callWithOut(context.WithoutCancel(ctx),
-			l.Key.call("proc_dm_unlock", text(receipt), "@dblock_out"), "@dblock_out", &released)
-		if err == nil && !released {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), classicSilence)
+		defer cancel()
+		a, err := l.client.callWithOut(ctx, l.Key, l.Key.call("proc_dm_unlock", wire.Text(receipt), "@dblock_out"), "NULL")
+		if err == nil && a.out.String != "1" {
 			return fmt.Errorf("%w: %q had expired or been forced", ErrLost, l.Key)
 		}
 		return err
@@ -84,20 +84,29 @@ func (l *Lock) Unlock(ctx context.Context) error {
 	}
 }
 
+// classicSilence is how long the answer of a classic procedure is waited for.
+const classicSilence = 10 * time.Second
+
+// A classicAnswer is an OUT parameter as text and in epoch seconds, and the time.
+type classicAnswer struct {
+	out          sql.NullString
+	seconds, now sql.NullInt64
+}
+
 // callWithOut reads an OUT parameter through a session variable, since the driver has no sql.Out.
-func (c *Client) callWithOut(ctx context.Context, classic call, columns string, into ...any) error {
-	once := policy{from: pool(c.db), timeout: 10 * time.Second, patience: shortPatience, once: true}
-	_, err := c.retry(ctx, once, classic.procedure, func(ctx context.Context, conn *sql.Conn) error {
-		if _, err := conn.ExecContext(ctx, classic.sql); err != nil {
-			return err
+func (c *Client) callWithOut(ctx context.Context, key Key, call wire.Call, seconds string) (classicAnswer, error) {
+	terms := wire.Terms{Rows: key.String(), Once: true, Silence: classicSilence, Patience: wire.Moment}
+	return wire.Talk(ctx, c.line, call.Procedure, terms, func(ctx context.Context, conn *sql.Conn) (a classicAnswer, err error) {
+		if _, err := conn.ExecContext(ctx, call.SQL); err != nil {
+			return a, err
 		}
 		var autocommit bool
-		err := conn.QueryRowContext(ctx, "SELECT "+columns+", @@autocommit").Scan(append(into, &autocommit)...)
+		err = conn.QueryRowContext(ctx, "SELECT CAST(@dblock_out AS CHAR), "+seconds+", UNIX_TIMESTAMP(), @@autocommit").
+			Scan(&a.out, &a.seconds, &a.now, &autocommit)
 		if err == nil && !autocommit {
 			// The classic procedures never commit, and this transaction is nobody else's.
 			_, err = conn.ExecContext(ctx, "COMMIT AND NO CHAIN NO RELEASE")
 		}
-		return err
+		return a, err
 	})
-	return err
 }

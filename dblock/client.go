@@ -5,19 +5,18 @@ import (
 	"database/sql"
 	"fmt"
 	"os"
-	"sync/atomic"
+	"time"
+
+	"github.com/mysqldblock/mysql-dblock/internal/timeline"
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 // Client calls dblock's procedures. It is safe for concurrent use, and needs
-// no closing. Share one: each reserves a connection while it runs jobs.
+// no closing. Clients on one pool share what they take from it.
 type Client struct {
-	db      *sql.DB
-	owner   string
-	reserve *reserve
-	// answered is set once any call has succeeded.
-	answered atomic.Bool
-	// utf8 is set once the connections are known to return utf8mb4.
-	utf8 atomic.Bool
+	db    *sql.DB
+	line  *wire.Line
+	owner string
 }
 
 // New returns a client on the application's own pool, which must use
@@ -27,40 +26,43 @@ func New(db *sql.DB) *Client {
 	if err != nil {
 		host = "unknown"
 	}
-	return &Client{db: db, owner: fmt.Sprintf("%.200s:%d", host, os.Getpid()), reserve: newReserve(db)}
+	return &Client{db: db, line: wire.For(db), owner: fmt.Sprintf("%.200s:%d", host, os.Getpid())}
 }
 
-// A source lends a connection. It is given back with whether it is fit for more use.
-type source func(ctx context.Context) (conn *sql.Conn, giveBack func(clean bool), err error)
-
-func pool(db *sql.DB) source {
-	return func(ctx context.Context) (*sql.Conn, func(bool), error) {
-		conn, err := db.Conn(ctx)
-		return conn, func(clean bool) {
-			if clean {
-				_ = conn.Close()
-			} else {
-				discard(conn)
-			}
-		}, err
+func init() {
+	wire.LineOf = func(client any) *wire.Line { return client.(*Client).line }
+	wire.OwnerOf = func(client any) string { return client.(*Client).owner }
+	wire.Adopt = func(client any, g wire.Grant) any {
+		options, _ := g.Options.([]Option)
+		return client.(*Client).newLease(g, client.(*Client).apply(options))
+	}
+	wire.Obtain = func(ctx context.Context, client any, lockType, id string, options any, build func(ttl, owner, requestID wire.Arg) wire.Call) (any, error) {
+		list, _ := options.([]Option)
+		lease, err := client.(*Client).obtain(ctx, Key{lockType, id}, list, func(s settings, requestID wire.Arg) wire.Call {
+			return build(wire.Millis(s.ttl), wire.Text(s.owner), requestID)
+		})
+		if err != nil {
+			return nil, err
+		}
+		return lease, nil
 	}
 }
 
-// An exchange is what is said on one connection for one call.
-type exchange func(ctx context.Context, conn *sql.Conn) error
+func (k Key) call(procedure string, args ...wire.Arg) wire.Call {
+	return wire.NewCall(procedure, append([]wire.Arg{wire.Text(k.Type), wire.Text(k.ID)}, args...)...)
+}
 
-// attempt makes one try at a call.
-func (c *Client) attempt(ctx context.Context, from source, procedure string, talk exchange) *callError {
-	conn, giveBack, err := from(ctx)
-	if err != nil {
-		return classify(procedure, err, false)
-	}
-	if err := talk(ctx, conn); err != nil {
-		failure := classify(procedure, err, true)
-		giveBack(failure.clean)
-		return failure
-	}
-	giveBack(true)
-	c.answered.Store(true)
-	return nil
+// terms are those of a lease's own calls.
+func (k Key) terms(ttl time.Duration) wire.Terms {
+	t := timeline.Of(ttl)
+	return wire.Terms{Rows: k.String(), Patience: t.Patience(), Silence: t.Silence(), Stagger: t.Stagger()}
+}
+
+// first makes a call that answers with one row, and returns its first column.
+func first[T any](ctx context.Context, c *Client, call wire.Call, terms wire.Terms) (T, error) {
+	value, _, err := wire.AskOne(ctx, c.line, call, terms, func(r wire.Row) (value T, err error) {
+		err = r.Scan(&value)
+		return value, err
+	})
+	return value, err
 }

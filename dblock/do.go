@@ -1,10 +1,13 @@
 package dblock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 // Do runs job under a lease, or returns a [Refusal]. It is [Client.Acquire]
@@ -34,12 +37,12 @@ func (c *Client) DoTick(ctx context.Context, key Key, tick time.Time, job func(c
 			return errors.Join(err, result)
 		}
 		result = lease.Run(ctx, job)
-		if lease.tick.UnixMilli() == tick.UnixMilli() || errors.Is(result, ErrLost) {
+		if lease.Tick().UnixMilli() == tick.UnixMilli() || errors.Is(result, ErrLost) {
 			return result
 		}
 		if hold := lease.settings.minHold; hold > 0 {
 			// The margin is for two clocks that run at slightly different rates.
-			sleep(ctx, time.Until(lease.granted.Add(hold+hold/1000+time.Millisecond)))
+			wire.Sleep(ctx, time.Until(lease.granted.Add(hold+hold/1000+time.Millisecond)))
 		}
 	}
 }
@@ -52,8 +55,13 @@ func (c *Client) DoTick(ctx context.Context, key Key, tick time.Time, job func(c
 // is recorded as succeeded whenever job returns nil, so a job that stops early
 // should return an error.
 //
-// While any job runs, the client keeps one of the pool's connections for
-// renewals. The pool must allow at least two.
+// If an operator cancels the run, job's context is cancelled at the next
+// renewal, with a cause that wraps [ErrCancelled]. If job then fails, Run's error wraps that too.
+//
+// If ctx has already ended, job is not called and the grant is handed back, which costs no attempt.
+//
+// While any job runs, the client keeps a connection of the pool for renewals.
+// The pool must allow at least two.
 func (l *Lease) Run(ctx context.Context, job func(context.Context, *Lease) error) (err error) {
 	jobCtx, cancelJob := context.WithCancelCause(ctx)
 	defer cancelJob(nil)
@@ -63,28 +71,28 @@ func (l *Lease) Run(ctx context.Context, job func(context.Context, *Lease) error
 	spent := l.keeper != nil || l.ended
 	if !spent {
 		l.keeper = k
-		k.start(ctx)
+		k.start(ctx, max(time.Until(l.deadline)-l.timeline().RenewLeft(), l.timeline().Rest()))
 	}
 	l.mu.Unlock()
 	if spent {
 		return fmt.Errorf("%w: the lease on %q has ended or already has a job", ErrInvalid, l.key)
 	}
-	reserve := l.client.reserve
-	reserve.join()
-	defer reserve.leave()
-	reserve.fill(ctx, l.settings.ttl/6)
+	defer l.client.line.Reserve(ctx, l.timeline())()
 
+	if err := cmp.Or(context.Cause(jobCtx), l.freshen(jobCtx), context.Cause(jobCtx)); err != nil {
+		return errors.Join(fmt.Errorf("%w: %w", wire.ErrNotStarted, err), l.handBack(ctx, err))
+	}
 	err = errors.New("the job's goroutine exited")
 	defer func() {
 		if value := recover(); value != nil {
 			_ = l.End(ctx, fmt.Errorf("panic: %v", value)) // the panic says more than this error could
 			panic(value)
 		}
+		if cause := context.Cause(jobCtx); err != nil && errors.Is(cause, ErrCancelled) && !errors.Is(err, ErrCancelled) {
+			err = fmt.Errorf("%w: %w", cause, err)
+		}
 		err = l.conclude(ctx, k, err)
 	}()
-	if k.expiring() || jobCtx.Err() != nil {
-		return context.Cause(jobCtx)
-	}
 	return job(jobCtx, l)
 }
 

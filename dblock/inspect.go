@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"time"
+
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 // State says whether a lock is taken.
@@ -72,81 +74,72 @@ type Run struct {
 
 // Status lists locks by name. An empty Type or ID in match stands for any.
 func (c *Client) Status(ctx context.Context, match Key) ([]Status, error) {
-	return list(ctx, c, match, "proc_dm_status", nil, func(r row) (Status, error) {
-		var s Status
-		var kind, owner, reason, outcome sql.NullString
-		var since, expires, tick, success, now sql.NullInt64
-		err := r.scan(&s.Key.Type, &s.Key.ID, &s.State, &kind, &owner, &since, &expires, &reason, &tick, &outcome, &success, &now)
-		s.Kind, s.Owner, s.Since, s.Expires = Kind(kind.String), owner.String, instant(since), instant(expires)
-		s.Paused, s.PauseReason = reason.Valid, reason.String
-		s.LastTick, s.LastOutcome, s.LastSuccess, s.Now = instant(tick), Outcome(outcome.String), instant(success), instant(now)
-		return s, err
-	})
+	states, _, err := wire.Ask(ctx, c.line, statusCall(match), wire.Listing, readStatus)
+	return states, err
+}
+
+// EachStatus is [Client.Status] for a long list: it holds one lock at a time,
+// and passes it to visit. It stops with visit's error, if there is one.
+// A connection is in use until it returns.
+func (c *Client) EachStatus(ctx context.Context, match Key, visit func(Status) error) error {
+	return each(ctx, c, statusCall(match), readStatus, visit)
 }
 
 // History lists runs, newest first: at most limit of them, or all if that is
 // 0. An empty Type or ID in match stands for any. Each lock keeps its last 1,000.
 func (c *Client) History(ctx context.Context, match Key, limit int) ([]Run, error) {
-	maxRows := null
-	if limit != 0 {
-		maxRows = number(int64(limit))
-	}
-	return list(ctx, c, match, "proc_dm_history", []literal{maxRows}, func(r row) (Run, error) {
-		var run Run
-		var tick, started, ended sql.NullInt64
-		var detail sql.NullString
-		err := r.scan(&run.Key.Type, &run.Key.ID, &tick, &run.Attempt, &run.Owner, &started, &ended, &run.Outcome, &detail)
-		run.Tick, run.Started, run.Ended, run.Detail = instant(tick), instant(started), instant(ended), detail.String
-		return run, err
-	})
+	runs, _, err := wire.Ask(ctx, c.line, historyCall(match, limit), wire.Listing, readRun)
+	return runs, err
 }
 
-func list[T any](ctx context.Context, c *Client, match Key, procedure string, more []literal, read func(row) (T, error)) ([]T, error) {
-	args := []literal{null, null}
-	for i, part := range []string{match.Type, match.ID} {
-		if part != "" {
-			args[i] = text(part)
+// EachRun is to [Client.History] what [Client.EachStatus] is to [Client.Status].
+func (c *Client) EachRun(ctx context.Context, match Key, limit int, visit func(Run) error) error {
+	return each(ctx, c, historyCall(match, limit), readRun, visit)
+}
+
+func each[T any](ctx context.Context, c *Client, call wire.Call, read func(wire.Row) (T, error), visit func(T) error) error {
+	return c.line.Stream(ctx, call, func(r wire.Row) error {
+		item, err := read(r)
+		if err != nil {
+			return err
 		}
-	}
-	request := newCall(procedure, append(args, more...)...)
-	p := policy{from: pool(c.db), timeout: 10 * time.Second, patience: 30 * time.Second}
-
-	var items []T
-	_, err := c.retry(ctx, p, procedure, func(ctx context.Context, conn *sql.Conn) error {
-		items = nil
-		return c.inUTF8(ctx, conn, func() error {
-			return request.each(ctx, conn, func(r row) error {
-				item, err := read(r)
-				items = append(items, item)
-				return err
-			})
-		})
+		return visit(item)
 	})
-	if err != nil {
-		return nil, err
-	}
-	return items, nil
 }
 
-// inUTF8 keeps names whole on their way back through a connection in another character set.
-func (c *Client) inUTF8(ctx context.Context, conn *sql.Conn, read func() error) error {
-	if c.utf8.Load() {
-		return read()
+func statusCall(match Key) wire.Call {
+	return wire.NewCall("proc_dm_status", orAny(match.Type), orAny(match.ID))
+}
+
+func historyCall(match Key, limit int) wire.Call {
+	maxRows := wire.Null
+	if limit != 0 {
+		maxRows = wire.Number(int64(limit))
 	}
-	var charset sql.NullString
-	if err := conn.QueryRowContext(ctx, "SELECT @@character_set_results").Scan(&charset); err != nil {
-		return err
+	return wire.NewCall("proc_dm_history", orAny(match.Type), orAny(match.ID), maxRows)
+}
+
+func orAny(part string) wire.Arg {
+	if part == "" {
+		return wire.Null
 	}
-	if !charset.Valid || charset.String == "utf8mb4" {
-		c.utf8.Store(true)
-		return read()
-	}
-	if _, err := conn.ExecContext(ctx, "SET character_set_results = utf8mb4"); err != nil {
-		return err
-	}
-	err := read()
-	if _, failed := conn.ExecContext(ctx, "SET character_set_results = ?", charset.String); failed != nil {
-		discard(conn)
-	}
-	return err
+	return wire.Text(part)
+}
+
+func readStatus(r wire.Row) (s Status, err error) {
+	var kind, owner, reason, outcome sql.NullString
+	var since, expires, tick, success, now sql.NullInt64
+	err = r.Scan(&s.Key.Type, &s.Key.ID, &s.State, &kind, &owner, &since, &expires, &reason, &tick, &outcome, &success, &now)
+	s.Kind, s.Owner, s.Since, s.Expires = Kind(kind.String), owner.String, wire.Instant(since), wire.Instant(expires)
+	s.Paused, s.PauseReason = reason.Valid, reason.String
+	s.LastTick, s.LastOutcome, s.LastSuccess, s.Now = wire.Instant(tick), Outcome(outcome.String), wire.Instant(success), wire.Instant(now)
+	return s, err
+}
+
+func readRun(r wire.Row) (run Run, err error) {
+	var tick, started, ended sql.NullInt64
+	var detail sql.NullString
+	err = r.Scan(&run.Key.Type, &run.Key.ID, &tick, &run.Attempt, &run.Owner, &started, &ended, &run.Outcome, &detail)
+	run.Tick, run.Started, run.Ended, run.Detail = wire.Instant(tick), wire.Instant(started), wire.Instant(ended), detail.String
+	return run, err
 }

@@ -3,10 +3,13 @@ package dblock
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/mysqldblock/mysql-dblock/internal/timeline"
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 // Lease is one grant of a lock. Its methods are safe for concurrent use.
@@ -14,10 +17,13 @@ type Lease struct {
 	client   *Client
 	key      Key
 	settings settings
-	token    int64
-	tick     time.Time
-	attempt  int
-	granted  time.Time
+	// grant has the lease's first deadline, which never changes.
+	grant   wire.Grant
+	granted time.Time
+	// doubted is the lease's claim, if a try at it may still be on its way.
+	doubted *claim
+	// used is set once the lease has guarded a transaction, after which it cannot be handed back.
+	used atomic.Bool
 	// writing is held by a renewal, or by a transaction from its guard to its commit. See takeTurn.
 	writing chan struct{}
 
@@ -32,18 +38,27 @@ type Lease struct {
 	final     bool
 }
 
+func (c *Client) newLease(g wire.Grant, s settings) *Lease {
+	return &Lease{
+		client: c, key: Key{g.Type, g.ID}, settings: s, grant: g,
+		granted: time.Now(), deadline: g.Deadline, writing: make(chan struct{}, 1),
+	}
+}
+
+func (l *Lease) timeline() timeline.Of { return timeline.Of(l.settings.ttl) }
+
 // Key returns the lock's name.
 func (l *Lease) Key() Key { return l.key }
 
 // Token returns a number that is greater for each later grant of the lock.
 // Pass it to other systems, so that they can turn away a holder that was overtaken.
-func (l *Lease) Token() int64 { return l.token }
+func (l *Lease) Token() int64 { return l.grant.Token }
 
 // Tick returns the tick to run, or the zero Time if the lease is not for one.
-func (l *Lease) Tick() time.Time { return l.tick }
+func (l *Lease) Tick() time.Time { return l.grant.Tick }
 
 // Attempt returns which run of its tick this is, from 1. It is 0 for a lease that is no run.
-func (l *Lease) Attempt() int { return l.attempt }
+func (l *Lease) Attempt() int { return l.grant.Attempt }
 
 // Deadline returns the earliest that the lease can expire, on this process's
 // monotonic clock. Each renewal moves it.
@@ -56,31 +71,45 @@ func (l *Lease) Deadline() time.Time {
 // Renew gives the lease its time to live again, even if it has expired, as
 // long as nobody else was granted the lock. Otherwise the error wraps [ErrLost].
 func (l *Lease) Renew(ctx context.Context) error {
-	var lost bool
-	_, err := l.client.retry(ctx, l.client.leasePolicy(l.settings.ttl), "proc_dm_renew", l.renewal(&lost))
-	if err == nil && lost {
-		return l.lose()
-	}
+	_, err := l.renew(ctx, l.timeline().Patience())
 	return err
 }
 
-func (l *Lease) renewal(lost *bool) exchange {
-	return func(ctx context.Context, conn *sql.Conn) error {
-		var status string
-		var expires sql.NullInt64
-		var now int64
-		sent := time.Now()
-		err := l.key.call("proc_dm_renew", number(l.token), millis(l.settings.ttl)).one(ctx, conn, &status, &expires, &now)
-		if *lost = status != "renewed"; err != nil || *lost {
-			return err
-		}
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if deadline := sent.Add(time.Duration(expires.Int64-now) * time.Millisecond); deadline.After(l.deadline) {
-			l.deadline = deadline
-		}
-		return nil
+// freshen renews a grant that has too little time left for a job to start, as one that waited for its row can.
+func (l *Lease) freshen(ctx context.Context) error {
+	if time.Until(l.Deadline()) < l.timeline().StartLeft() {
+		return l.Renew(ctx)
 	}
+	return nil
+}
+
+func (l *Lease) renew(ctx context.Context, patience time.Duration) (lost bool, err error) {
+	type answer struct {
+		status       string
+		expires, now sql.NullInt64
+		cancelledBy  sql.NullString
+	}
+	terms := l.key.terms(l.settings.ttl)
+	terms.Keeping, terms.Patience = true, patience
+	call := l.key.call("proc_dm_renew", wire.Number(l.Token()), wire.Millis(l.settings.ttl))
+	a, sent, err := wire.AskOne(ctx, l.client.line, call, terms, func(r wire.Row) (a answer, err error) {
+		err = r.Scan(&a.status, &a.expires, &a.now, &a.cancelledBy)
+		return a, err
+	})
+	if err != nil {
+		return false, err
+	} else if a.status != "renewed" {
+		return true, l.lose()
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if deadline := sent.Add(time.Duration(a.expires.Int64-a.now.Int64) * time.Millisecond); deadline.After(l.deadline) {
+		l.deadline = deadline
+	}
+	if a.cancelledBy.Valid && l.keeper != nil {
+		l.keeper.cancelJob(fmt.Errorf("%w: %q, by %q", ErrCancelled, l.key, a.cancelledBy.String))
+	}
+	return false, nil
 }
 
 // lose stops the job, if one runs, because the database says that the grant is not current.
@@ -92,84 +121,4 @@ func (l *Lease) lose() error {
 		l.keeper.lose(err)
 	}
 	return err
-}
-
-// Release ends the lease, and records a run as failed: [Lease.End] can record
-// success. If the grant was not current, the error wraps [ErrLost].
-//
-// It works after ctx is cancelled, so that it can be deferred, and then keeps
-// trying for at most two seconds. A second call does nothing.
-func (l *Lease) Release(ctx context.Context) error {
-	return l.end(ctx, l.key.call("proc_dm_release", number(l.token), millis(l.settings.minHold)))
-}
-
-// End is [Lease.Release] with an outcome for the history: succeeded if result
-// is nil, and otherwise failed, with its text.
-func (l *Lease) End(ctx context.Context, result error) error {
-	if l.attempt == 0 {
-		return l.Release(ctx)
-	}
-	return l.end(ctx, l.endRun(l.outcome(result)))
-}
-
-// outcome keeps a Finish that failed from being passed off as a success.
-func (l *Lease) outcome(result error) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if result == nil {
-		return l.finishErr
-	}
-	return result
-}
-
-func (l *Lease) endRun(result error) call {
-	hold := l.settings.minHold
-	if result == nil {
-		return l.key.call("proc_dm_end_run", number(l.token), "'succeeded'", null, millis(hold))
-	}
-	if l.settings.retryDelay > 0 && !l.tick.IsZero() && l.attempt < l.settings.attempts {
-		// The database counts a hold from the grant.
-		hold = min(max(hold, time.Since(l.granted)+l.settings.retryDelay), maxDuration)
-	}
-	return l.key.call("proc_dm_end_run", number(l.token), "'failed'", text(fmt.Sprintf("%.1024s", result.Error())), millis(hold))
-}
-
-func (l *Lease) end(ctx context.Context, ending call) error {
-	l.mu.Lock()
-	ended, keeper, left := l.ended, l.keeper, time.Until(l.deadline)
-	l.mu.Unlock()
-	if ended {
-		return nil
-	}
-	p := l.client.leasePolicy(l.settings.ttl)
-	p.patience = max(min(p.patience, left), shortPatience) // past the deadline, the lock frees itself
-	if keeper != nil {
-		keeper.stopRenewing()
-		p.from = l.client.reserve.source(0)
-	}
-	ctx, cancel := withGrace(ctx, p.patience+time.Minute, shortPatience)
-	defer cancel()
-
-	var status string
-	uncertain, err := l.client.retry(ctx, p, ending.procedure, func(ctx context.Context, conn *sql.Conn) error {
-		err := ending.one(ctx, conn, &status)
-		if err == nil && status == "pending" {
-			return errors.New("the pool's connection had a transaction open")
-		}
-		if err != nil && errors.Is(classify(ending.procedure, err, true), ErrLost) { // as above, and the server has rolled that back
-			status, err = "lost", nil
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	// If a try whose reply was lost released the lease in time, a successor explains the "lost".
-	if status != "released" && (!uncertain || left <= 0) {
-		return l.lose()
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.ended = true
-	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"fmt"
 	"time"
+
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 // ForceUnlock ends whatever grant or minimum hold the lock has, and reports
@@ -16,10 +18,9 @@ func (c *Client) ForceUnlock(ctx context.Context, key Key) (released bool, err e
 	if err := key.Validate(); err != nil {
 		return false, err
 	}
-	p := c.operatorPolicy()
-	p.once = true
-	var status string
-	err = c.simple(ctx, p, key.call("proc_dm_force_unlock"), &status)
+	terms := operator(key.String())
+	terms.Once = true
+	status, err := first[string](ctx, c, key.call("proc_dm_force_unlock"), terms)
 	return err == nil && status == "released", err
 }
 
@@ -29,7 +30,8 @@ func (c *Client) Pause(ctx context.Context, key Key, reason string) error {
 	if err := key.Validate(); err != nil {
 		return err
 	}
-	return c.simple(ctx, c.operatorPolicy(), key.call("proc_dm_pause", text(reason)))
+	_, err := first[any](ctx, c, key.call("proc_dm_pause", wire.Text(reason)), operator(key.String()))
+	return err
 }
 
 // Resume ends a pause, if there is one.
@@ -37,7 +39,8 @@ func (c *Client) Resume(ctx context.Context, key Key) error {
 	if err := key.Validate(); err != nil {
 		return err
 	}
-	return c.simple(ctx, c.operatorPolicy(), key.call("proc_dm_resume"))
+	_, err := first[any](ctx, c, key.call("proc_dm_resume"), operator(key.String()))
+	return err
 }
 
 // Prune deletes every lock that has been free for idle, with its history, and
@@ -47,8 +50,8 @@ func (c *Client) Prune(ctx context.Context, idle time.Duration) (deleted int64, 
 		return 0, fmt.Errorf("%w: the idle time is %v: give 0 to a year", ErrInvalid, idle)
 	}
 	for {
-		var batch int64
-		if err := c.simple(ctx, c.operatorPolicy(), newCall("proc_dm_prune", millis(idle)), &batch); err != nil || batch == 0 {
+		batch, err := first[int64](ctx, c, wire.NewCall("proc_dm_prune", wire.Millis(idle)), operator(""))
+		if err != nil || batch == 0 {
 			return deleted, err
 		}
 		deleted += batch
@@ -57,21 +60,12 @@ func (c *Client) Prune(ctx context.Context, idle time.Duration) (deleted int64, 
 
 // Now reads the database's clock.
 func (c *Client) Now(ctx context.Context) (time.Time, error) {
-	var now sql.NullInt64
-	p := policy{from: pool(c.db), timeout: 3 * time.Second, patience: 5 * time.Second}
-	err := c.simple(ctx, p, newCall("proc_dm_now"), &now)
-	return instant(now), err
+	now, err := first[sql.NullInt64](ctx, c, wire.NewCall("proc_dm_now"), wire.Terms{Silence: 4 * time.Second, Patience: 5 * time.Second})
+	return wire.Instant(now), err
 }
 
-// operatorPolicy waits past the server's default of 50 seconds for a row lock,
+// operator waits past the server's default of 50 seconds for a row lock,
 // so that a blocked call fails there, and cannot take effect after the caller has given up.
-func (c *Client) operatorPolicy() policy {
-	return policy{from: pool(c.db), timeout: time.Minute, patience: 5 * time.Second}
-}
-
-func (c *Client) simple(ctx context.Context, p policy, request call, into ...any) error {
-	_, err := c.retry(ctx, p, request.procedure, func(ctx context.Context, conn *sql.Conn) error {
-		return request.one(ctx, conn, into...)
-	})
-	return err
+func operator(rows string) wire.Terms {
+	return wire.Terms{Rows: rows, Silence: time.Minute, Patience: 5 * time.Second}
 }

@@ -29,7 +29,8 @@ func WithTTL(ttl time.Duration) Option { return func(s *settings) { s.ttl = ttl 
 
 // WithWait waits for a lock that is held or paused, and for a database that is
 // down, until the context ends. A waiter has the lock within a second of its
-// release. Waiters form no queue. By default a refusal is returned at once.
+// release. Waiters form no queue. A wait that runs out returns the context's
+// error, and names the holder. By default a refusal is returned at once.
 func WithWait() Option { return func(s *settings) { s.wait = true } }
 
 // WithMinHold keeps others out until this long after the grant, however soon
@@ -48,22 +49,26 @@ func WithAttempts(n int) Option { return func(s *settings) { s.attempts = n } }
 // has attempts left. The default is none.
 func WithRetryDelay(d time.Duration) Option { return func(s *settings) { s.retryDelay = d } }
 
-func (c *Client) settings(key Key, options []Option) (settings, error) {
+func (c *Client) apply(options []Option) settings {
 	s := settings{ttl: DefaultTTL, owner: c.owner, attempts: 1}
 	for _, option := range options {
 		option(&s)
 	}
+	return s
+}
+
+func (c *Client) check(key Key, s settings) error {
 	switch {
 	case s.ttl < minTTL || s.ttl > maxDuration:
-		return s, fmt.Errorf("%w: the time to live is %v: give 100ms to a year", ErrInvalid, s.ttl)
+		return fmt.Errorf("%w: the time to live is %v: give 100ms to a year", ErrInvalid, s.ttl)
 	case s.minHold < 0 || s.minHold > maxDuration:
-		return s, fmt.Errorf("%w: the minimum hold is %v: give 0 to a year", ErrInvalid, s.minHold)
+		return fmt.Errorf("%w: the minimum hold is %v: give 0 to a year", ErrInvalid, s.minHold)
 	case s.retryDelay < 0 || s.retryDelay > maxDuration:
-		return s, fmt.Errorf("%w: the retry delay is %v: give 0 to a year", ErrInvalid, s.retryDelay)
+		return fmt.Errorf("%w: the retry delay is %v: give 0 to a year", ErrInvalid, s.retryDelay)
 	case s.attempts < 1:
-		return s, fmt.Errorf("%w: the number of attempts is %d: give 1 or more", ErrInvalid, s.attempts)
+		return fmt.Errorf("%w: the number of attempts is %d: give 1 or more", ErrInvalid, s.attempts)
 	case c.db.Stats().MaxOpenConnections == 1:
-		return s, fmt.Errorf("%w: the pool has one connection, so a job would starve its own renewals: allow two or more with SetMaxOpenConns", ErrInvalid)
+		return fmt.Errorf("%w: the pool has one connection, so a job would starve its own renewals: allow two or more with SetMaxOpenConns", ErrInvalid)
 	}
-	return s, key.Validate()
+	return key.Validate()
 }

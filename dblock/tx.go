@@ -5,7 +5,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"time"
+
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 // Tx runs work in a transaction, guards it and commits: the writes land only
@@ -33,7 +34,7 @@ func (l *Lease) Finish(ctx context.Context, work func(*sql.Tx) error) error {
 	}
 
 	// Inside a transaction, proc_dm_end_run is its own guard.
-	err := l.transact(ctx, work, l.endRun(nil), func() {
+	err := l.transact(ctx, work, l.endRun(true, "", l.settings.minHold), func() {
 		l.mu.Lock()
 		l.final = true
 		l.mu.Unlock()
@@ -49,70 +50,51 @@ func (l *Lease) Finish(ctx context.Context, work func(*sql.Tx) error) error {
 
 // Guard does for a transaction of the caller's what [Lease.Tx] does for its
 // own. Call it last, and commit at once: renewals and rivals wait until then.
-// If it fails, roll back.
+// If it fails, roll back: in an XA transaction, nothing else does.
 func (l *Lease) Guard(ctx context.Context, tx *sql.Tx) error { return l.seal(ctx, tx, l.guard()) }
 
-func (l *Lease) guard() call { return l.key.call("proc_dm_guard", number(l.token)) }
+func (l *Lease) guard() wire.Call { return l.key.call("proc_dm_guard", wire.Number(l.Token())) }
 
-func (l *Lease) seal(ctx context.Context, tx *sql.Tx, guard call) error {
-	err := guard.each(ctx, tx, func(row) error { return nil })
-	if err == nil {
-		return nil
-	}
-	failure := classify(guard.procedure, err, true)
-	if errors.Is(failure, ErrLost) {
+func (l *Lease) seal(ctx context.Context, tx *sql.Tx, guard wire.Call) error {
+	l.used.Store(true)
+	err := l.client.line.Guard(ctx, tx, guard)
+	if errors.Is(err, ErrLost) {
 		_ = l.lose() // the server's error says the same
 	}
-	return failure
+	return err
 }
 
-func (l *Lease) transact(ctx context.Context, work func(*sql.Tx) error, guard call, beforeCommit func()) error {
-	tx, giveBack, err := begin(ctx, l.client.db)
+func (l *Lease) transact(ctx context.Context, work func(*sql.Tx) error, guard wire.Call, beforeCommit func()) error {
+	limit := l.timeline().Commit()
+	tx, err := l.client.line.Begin(ctx, l.key.String(), limit)
 	if err != nil {
 		return explain(ctx, fmt.Errorf("dblock: beginning a transaction: %w", err))
 	}
-	defer giveBack()
-	if err := work(tx); err != nil {
+	defer tx.Close()
+	if err := work(tx.Tx); err != nil {
 		return explain(ctx, err)
 	}
 
 	defer l.takeTurn(ctx)()
-	limit := max(l.settings.ttl, 10*time.Second)
 	guardCtx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if err := l.seal(guardCtx, tx, guard); err != nil {
+	if err := l.seal(guardCtx, tx.Tx, guard); err != nil {
 		return explain(ctx, err)
 	}
 	beforeCommit()
 
-	// tx.Commit would wait for ever on a silent connection. A cancellation
-	// would only make the outcome unknown, so it gets some grace.
-	commitCtx, cancel := withGrace(ctx, limit, shortPatience)
+	// A cancellation would only make the outcome unknown, so it gets some grace.
+	commitCtx, cancel := wire.WithGrace(ctx, limit)
 	defer cancel()
-	_, err = tx.ExecContext(commitCtx, "COMMIT AND NO CHAIN NO RELEASE")
+	err = tx.Commit(commitCtx)
 	switch {
 	case err == nil:
 		return nil
-	case rolledBack(err) || errors.Is(err, sql.ErrTxDone):
+	case wire.RolledBack(err) || errors.Is(err, sql.ErrTxDone):
 		return explain(ctx, fmt.Errorf("dblock: the transaction was rolled back: %w", err))
 	default:
 		return fmt.Errorf("%w: %w", ErrCommitUnknown, err)
 	}
-}
-
-// begin opens a transaction, which giveBack rolls back unless it was committed.
-// A BEGIN or ROLLBACK that fails, as a killed one does, can leave it open, and
-// the next BEGIN would commit it. So that connection does not return to the pool.
-func begin(ctx context.Context, db *sql.DB) (tx *sql.Tx, giveBack func(), err error) {
-	conn, release, err := pool(db)(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	if tx, err = conn.BeginTx(ctx, nil); err != nil {
-		release(false)
-		return nil, nil, err
-	}
-	return tx, func() { release(tx.Rollback() == nil) }, nil
 }
 
 // explain adds the loss of the lease to an error that the loss caused, by cancelling ctx.
@@ -127,7 +109,7 @@ func explain(ctx context.Context, err error) error {
 // cluster it would abort the commit, and elsewhere it would wait on the
 // reserved connection. Safety does not rest on it, so neither side waits long.
 func (l *Lease) takeTurn(ctx context.Context) (endTurn func()) {
-	ctx, cancel := context.WithTimeout(ctx, min(l.settings.ttl/6, time.Second))
+	ctx, cancel := context.WithTimeout(ctx, l.timeline().Courtesy())
 	defer cancel()
 	select {
 	case l.writing <- struct{}{}:

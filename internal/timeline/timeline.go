@@ -37,7 +37,9 @@ func (t Of) Follow() time.Duration { return min(t.share(1, 50), time.Second) }
 func (t Of) Rest() time.Duration { return t.share(1, 30) }
 
 // Stagger is how long a call waits for its answer before it is also sent on another connection.
-func (t Of) Stagger() time.Duration { return min(max(t.share(1, 25), 50*time.Millisecond), time.Second) }
+func (t Of) Stagger() time.Duration {
+	return min(max(t.share(1, 25), 50*time.Millisecond), time.Second)
+}
 
 // Silence is how long a connection may say nothing before it is taken for
 // dead. That leaves a renewal over a fifth of the time to live on a new one.

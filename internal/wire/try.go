@@ -1,0 +1,270 @@
+package wire
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// carefulWait is the shortest lock wait that MySQL has. It looks once a second, and has answered by carefulLimit.
+	carefulWait  = time.Second
+	carefulLimit = 3 * time.Second
+	// maxSent is the most tries of one call on the server. maxFlying also
+	// counts those that are still finding out whether their connections live.
+	maxSent   = 2
+	maxFlying = 16
+
+	forever = time.Duration(math.MaxInt64)
+)
+
+// An errand is one call, with what its tries share.
+type errand struct {
+	Terms
+	procedure string
+	talk      func(context.Context, *try) (any, error)
+	// inline is set if tries must run on the caller's goroutine.
+	inline bool
+
+	line *Line
+	// wanted ends when the caller leaves. It stops only the tries that have not been sent.
+	wanted   context.Context
+	outcomes chan outcome
+
+	mu sync.Mutex
+	// waiting counts the tries that wait for a turn, and turn is when one last got it.
+	waiting int
+	turn    time.Time
+	// sent counts the tries that are on the server, and uncertain is set once one has failed there with unknown effect.
+	sent                int
+	uncertain, answered bool
+}
+
+// An outcome is an answer, a failure, or neither for a try that was not needed.
+type outcome struct {
+	value       any
+	failure     *Failure
+	began, sent time.Time
+}
+
+func (e *errand) locked(change func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	change()
+}
+
+func (e *errand) doubtful() (doubt bool) {
+	e.locked(func() { doubt = e.uncertain || e.sent > 0 })
+	return doubt
+}
+
+func (e *errand) progress() (waiting, sent int, idle time.Duration) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.waiting, e.sent, time.Since(e.turn)
+}
+
+func (e *errand) launch(t *try) {
+	e.locked(func() { e.waiting++ })
+	if e.inline {
+		t.run()
+	} else {
+		go t.run()
+	}
+}
+
+// A try is one sending of a call, on one connection.
+type try struct {
+	*errand
+	silence time.Duration
+	// again is set for any try but the first, beside if another is under way, and stalled if the last waited for a lock in vain.
+	again, beside, stalled bool
+
+	link  *link
+	began time.Time
+	// cut closes the connection.
+	cut context.CancelFunc
+	// spoilt is set if the connection must not be used again.
+	spoilt bool
+	// news counts the beginnings and ends of rows, so it is odd while the caller has one.
+	news atomic.Int64
+	// reported is set once the call has had an outcome of this try, and counted once it is a ghost.
+	reported, counted atomic.Bool
+}
+
+// report passes on the try's first outcome, and an answer that comes even after that.
+func (t *try) report(o outcome) {
+	if t.reported.Swap(true) && (o.failure != nil || o.sent.IsZero()) {
+		return
+	}
+	o.began = t.began
+	select {
+	case t.outcomes <- o:
+	case <-t.wanted.Done():
+	}
+}
+
+func (t *try) fail(err error, sent bool) *Failure {
+	f := t.line.classify(t.procedure, err, sent)
+	if errors.Is(f, ErrRowWait) || errors.Is(f, context.DeadlineExceeded) {
+		t.line.beWary()
+	}
+	if !f.clean || errors.Is(f, ErrRowWait) {
+		t.line.heard(t.procedure, t.Terms, time.Time{}, f)
+	}
+	return f
+}
+
+func (t *try) run() {
+	l := t.line
+	r, share := ordinary, 1
+	switch {
+	case t.Parting:
+		r, share = parting, 4
+	case t.stalled:
+		r, share = suspect, 2
+	case t.Keeping:
+		r = keeping
+	}
+	weight := whole / int64(max(l.bound()/share, 1))
+	if l.queues[r].Acquire(t.wanted, weight) != nil {
+		return
+	}
+	defer l.queues[r].Release(weight)
+
+	hasTurn := sync.OnceFunc(func() {
+		t.began = time.Now()
+		t.locked(func() { t.waiting, t.turn = t.waiting-1, t.began })
+	})
+	var err error
+	if t.Keeping {
+		t.link, err = l.fetchOrSpare(t.wanted, t.stalled || t.beside, t.silence/2, hasTurn)
+	} else {
+		t.link, err = l.fetch(t.wanted, min(t.silence/2, 5*time.Second), hasTurn)
+	}
+	if hasTurn(); err != nil {
+		if t.wanted.Err() == nil {
+			t.report(outcome{failure: t.fail(err, false)})
+		}
+		return
+	}
+
+	var o outcome
+	clean := false // unless exchange returns
+	defer func() {
+		if t.link.wait != 0 { // the caller need not wait for the session to be put back
+			t.report(o)
+			t.link.giveBack(clean)
+		} else {
+			t.link.giveBack(clean)
+			t.report(o)
+		}
+	}()
+	o = t.exchange()
+	clean = !t.spoilt && (o.failure == nil || o.failure.clean)
+}
+
+// exchange prepares the connection, sends the call if it is still wanted, and waits for the answer.
+func (t *try) exchange() (o outcome) {
+	l := t.line
+	ctx, cut := context.WithCancel(context.WithoutCancel(t.wanted))
+	defer cut()
+	t.cut = cut
+
+	wary, shared := l.state()
+	wait := t.RowWait
+	if t.link.reserved && (shared || !t.Ending) || (wary || t.again) && t.Rows != "" && !t.Parting {
+		wait = cmp.Or(wait, carefulWait)
+	}
+	// Others count on a reserved connection, so it is not taken for dead while a row can explain its silence.
+	if t.RowWait > 0 || (t.link.reserved && shared) || t.stalled {
+		t.silence = max(t.silence, wait-carefulWait+carefulLimit)
+	}
+	if wait != 0 {
+		limited, cancel := context.WithTimeout(ctx, min(t.silence, 10*time.Second))
+		defer cancel()
+		if err := t.link.limitWaits(limited, wait); err != nil {
+			t.spoilt = true
+			return outcome{failure: t.fail(err, false)}
+		}
+	}
+
+	t.locked(func() {
+		if t.wanted.Err() == nil && t.sent < maxSent && !t.answered {
+			t.sent++
+			o.sent = time.Now()
+		}
+	})
+	if o.sent.IsZero() {
+		return o
+	}
+	t.watch(ctx, t.silence, 0)
+	value, err := t.talk(ctx, t)
+	t.spoilt = t.spoilt || ctx.Err() != nil
+	if err == nil {
+		o.value = value
+		l.heard(t.procedure, t.Terms, o.sent, nil)
+	} else if t.counted.Load() {
+		o.failure = l.classify(t.procedure, errSilent, true)
+	} else if o.failure = t.fail(err, true); t.news.Load() == 0 && mayLinger(err, time.Since(o.sent), wait) {
+		l.hangUp(t.procedure, t.Rows, true)
+	}
+	t.locked(func() {
+		t.sent--
+		t.answered = t.answered || err == nil
+		t.uncertain = t.uncertain || (err != nil && o.failure.uncertain)
+	})
+	return o
+}
+
+// watch gives up on a try that has had no news for d. It closes the connection as soon as the line can afford that.
+func (t *try) watch(ctx context.Context, d time.Duration, news int64) {
+	timer := time.AfterFunc(d, func() {
+		if latest := t.news.Load(); latest != news || latest%2 == 1 {
+			t.watch(ctx, d, latest)
+			return
+		}
+		if ctx.Err() == nil {
+			t.report(outcome{failure: t.fail(errSilent, true)})
+		}
+		for ok := ctx.Err() == nil; ok; ok = Sleep(ctx, poll) {
+			var answered bool
+			t.locked(func() { answered = t.answered })
+			if answered || t.line.hangUp(t.procedure, t.Rows, false) {
+				t.counted.Store(true)
+				t.cut()
+			}
+		}
+	})
+	context.AfterFunc(ctx, func() { timer.Stop() })
+}
+
+// each is [Call.each] on the try's connection.
+func (t *try) each(ctx context.Context, call Call, read func(Row) error) error {
+	if t.Names && !t.line.utf8.Load() {
+		var charset sql.NullString
+		if err := t.link.QueryRowContext(ctx, "SELECT @@character_set_results").Scan(&charset); err != nil {
+			return err
+		}
+		if !charset.Valid || charset.String == "utf8mb4" {
+			t.line.utf8.Store(true)
+		} else if _, err := t.link.ExecContext(ctx, "SET character_set_results = utf8mb4"); err != nil {
+			return err
+		} else {
+			defer func() {
+				_, err := t.link.ExecContext(ctx, "SET character_set_results = ?", charset.String)
+				t.spoilt = t.spoilt || err != nil
+			}()
+		}
+	}
+	return call.each(ctx, t.link, func(r Row) error {
+		t.news.Add(1)
+		defer t.news.Add(1)
+		return read(r)
+	})
+}

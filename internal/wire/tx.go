@@ -1,0 +1,129 @@
+package wire
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"sync"
+	"time"
+)
+
+// Tx is a transaction whose beginning and end cannot hang, as those of a
+// sql.Tx can: the driver's Commit and Rollback heed no context.
+type Tx struct {
+	*sql.Tx
+	link  *link
+	rows  string
+	began time.Time
+	// unwatch stops the transaction from being aborted with its context, and reports whether it was in time.
+	unwatch func() bool
+	// once gives the connection back.
+	once sync.Once
+}
+
+// Begin opens a transaction, within limit once it has a connection. It is
+// aborted if ctx ends before Commit. The caller must call Close.
+func (l *Line) Begin(ctx context.Context, rows string, limit time.Duration) (_ *Tx, err error) {
+	t := &Tx{link: &link{line: l}, rows: rows}
+	if l.db.Stats().MaxOpenConnections == 0 { // how many transactions it has is the application's affair
+		t.link.Conn, err = l.db.Conn(ctx)
+	} else if weight := whole / int64(l.bound()); l.queues[ordinary].Acquire(ctx, weight) != nil {
+		err = ctx.Err()
+	} else {
+		t.link, err = l.fetch(ctx, limit, func() {})
+		l.queues[ordinary].Release(weight)
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	// database/sql would roll back when this context ends, so it may end only during BEGIN.
+	beginCtx, cut := context.WithCancel(context.WithoutCancel(ctx))
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	stop := context.AfterFunc(limited, cut)
+	t.Tx, err = t.link.BeginTx(beginCtx, nil)
+	if !stop() {
+		err = limited.Err()
+	}
+	if err != nil {
+		// A BEGIN that was killed can leave a transaction open.
+		t.hangUp()
+		t.link.giveBack(false)
+		return nil, err
+	}
+	t.began = time.Now()
+	t.unwatch = context.AfterFunc(ctx, func() { _ = t.end(ctx, "") })
+	return t, nil
+}
+
+// Guard makes a call in a transaction, and passes over its answer.
+func (l *Line) Guard(ctx context.Context, tx *sql.Tx, call Call) error {
+	err := call.each(ctx, tx, func(Row) error { return nil })
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errSilent
+	}
+	if err != nil {
+		return l.classify(call.Procedure, err, true)
+	}
+	return nil
+}
+
+// Commit commits. It returns sql.ErrTxDone if the transaction had been aborted.
+func (t *Tx) Commit(ctx context.Context) error {
+	if !t.unwatch() {
+		return sql.ErrTxDone
+	}
+	return t.end(ctx, "COMMIT AND NO CHAIN NO RELEASE")
+}
+
+// Close rolls back, unless the transaction has ended. If that takes more than
+// a [Moment], it closes the connection, and the server finishes alone.
+func (t *Tx) Close() {
+	t.unwatch()
+	ctx, cancel := context.WithTimeout(context.Background(), Moment)
+	defer cancel()
+	_ = t.end(ctx, "ROLLBACK AND NO CHAIN NO RELEASE")
+}
+
+// end sends the statement that ends the transaction, or hangs up if ctx has ended.
+func (t *Tx) end(ctx context.Context, statement string) (err error) {
+	t.once.Do(func() {
+		ctx, cut := context.WithCancel(ctx)
+		defer cut()
+		// The driver heeds a query's context until its rows are closed. So they
+		// stay open over Rollback, which is the only way to be rid of a sql.Tx.
+		var rows driver.Rows
+		if err = ctx.Err(); err == nil {
+			err = errors.New("the connection is closed, or is not one of go-sql-driver/mysql")
+			_ = t.link.Raw(func(conn any) error {
+				if querier, ok := conn.(driver.QueryerContext); ok {
+					rows, err = querier.QueryContext(ctx, statement, nil)
+				}
+				return nil // on ErrBadConn, Raw would wait for the transaction to end
+			})
+		}
+		if err != nil {
+			t.hangUp()
+		}
+		defer time.AfterFunc(Moment, cut).Stop()
+		clean := t.Rollback() == nil && err == nil
+		if err == nil {
+			clean = t.link.Raw(func(any) error { return rows.Close() }) == nil && clean
+		}
+		if err != nil && mayLinger(err, time.Since(t.began), 0) && t.link.place > 0 {
+			t.link.line.hangUp("", t.rows, true)
+		}
+		t.link.giveBack(clean && ctx.Err() == nil)
+	})
+	return err
+}
+
+// hangUp closes the socket, after which nothing on the connection can block.
+func (t *Tx) hangUp() {
+	_ = t.link.Raw(func(conn any) error {
+		_ = conn.(driver.Conn).Close()
+		return nil
+	})
+}
