@@ -52,8 +52,7 @@ type claim struct {
 	settings settings
 	id       string
 	call     wire.Call
-	// doubt is set once a try has gone unanswered.
-	doubt bool
+	doubt    wire.Doubt
 }
 
 func (c *Client) obtain(ctx context.Context, key Key, options []Option, build func(s settings, requestID wire.Arg) wire.Call) (*Lease, error) {
@@ -64,9 +63,9 @@ func (c *Client) obtain(ctx context.Context, key Key, options []Option, build fu
 	cl := &claim{client: c, key: key, settings: s, id: rand.Text()}
 	cl.call = build(s, wire.Text(cl.id))
 	lease, err := cl.await(ctx)
-	if err != nil && cl.doubt {
+	if err != nil && cl.doubt != wire.Sure {
 		cl.withdraw(true)
-	} else if cl.doubt {
+	} else if cl.doubt == wire.MayYet {
 		lease.doubted = cl
 	}
 	return lease, err
@@ -81,7 +80,7 @@ func (cl *claim) await(ctx context.Context) (*Lease, error) {
 			if err = lease.freshen(ctx); err == nil {
 				return lease, nil
 			}
-			cl.doubt = true
+			cl.doubt = max(cl.doubt, wire.MayHave)
 		}
 		if !cl.settings.wait {
 			return nil, err

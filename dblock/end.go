@@ -93,7 +93,7 @@ func (l *Lease) by(call wire.Call) ending {
 		forced sql.NullBool
 	}
 	return func(ctx context.Context, terms wire.Terms) (bool, error) {
-		var doubt bool
+		var doubt wire.Doubt
 		terms.Doubt = &doubt
 		a, _, err := wire.AskOne(ctx, l.client.line, call, terms, func(r wire.Row) (a answer, err error) {
 			if err = r.Scan(&a.status, &a.forced); a.status == "pending" {
@@ -106,7 +106,7 @@ func (l *Lease) by(call wire.Call) ending {
 		}
 		// Before its deadline, a grant that was not forced can only have been ended
 		// by us: by a try whose reply was lost, which a successor has followed.
-		ours := doubt && a.forced.Valid && !a.forced.Bool && time.Now().Before(l.Deadline())
+		ours := doubt != wire.Sure && a.forced.Valid && !a.forced.Bool && time.Now().Before(l.Deadline())
 		return a.status == "released" || ours, err
 	}
 }

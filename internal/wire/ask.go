@@ -37,9 +37,21 @@ type Terms struct {
 	Silence time.Duration
 	// Stagger, if set, is how long a try is waited for before another starts beside it.
 	Stagger time.Duration
-	// Doubt, if set, is made true if a try that went unanswered may have taken effect, or may yet.
-	Doubt *bool
+	// Doubt, if set, is raised to the doubt that the call leaves.
+	Doubt *Doubt
 }
+
+// Doubt is what is unknown about the tries that were not answered.
+type Doubt int
+
+const (
+	// Sure means that none has had any effect.
+	Sure Doubt = iota
+	// MayHave means that one may have taken effect.
+	MayHave
+	// MayYet means that one may also still be on the server, or on its way there.
+	MayYet
+)
 
 // Moment is the time given to what should be quick, and to failures that more often mean a wrong setup than a passing fault.
 const Moment = 2 * time.Second
@@ -127,8 +139,8 @@ func (l *Line) send(ctx context.Context, e *errand) (outcome, error) {
 	)
 	defer func() {
 		leave()
-		if e.Doubt != nil && e.doubtful() {
-			*e.Doubt = true
+		if e.Doubt != nil {
+			*e.Doubt = max(*e.Doubt, e.doubt())
 		}
 	}()
 	patience := func(f *Failure) time.Duration {
@@ -139,7 +151,7 @@ func (l *Line) send(ctx context.Context, e *errand) (outcome, error) {
 			return forever
 		case errors.Is(f, ErrRowWait) || errors.Is(f, errSilent):
 			return 2 * e.Patience
-		case !l.answered.Load() && !e.doubtful():
+		case !l.answered.Load() && e.doubt() == Sure:
 			return min(e.Patience, Moment)
 		}
 		return e.Patience
@@ -174,7 +186,7 @@ func (l *Line) send(ctx context.Context, e *errand) (outcome, error) {
 				start = o.began
 			}
 			last, stalled = f, errors.Is(f, ErrRowWait)
-			if !f.Passing || (e.Once && (e.inline || e.doubtful())) || (stalled && e.RowWait > 0) ||
+			if !f.Passing || (e.Once && (e.inline || e.doubt() != Sure)) || (stalled && e.RowWait > 0) ||
 				(e.Optional && errors.Is(f, ErrNotInstalled)) || time.Since(start) > patience(f) {
 				return outcome{}, f
 			}

@@ -35,8 +35,7 @@ type Failure struct {
 
 	message string
 	causes  []error
-	// uncertain is set if the call may have taken effect.
-	uncertain bool
+	doubt   Doubt
 	// clean is set if the connection is fit for more use.
 	clean bool
 }
@@ -49,10 +48,14 @@ var missingProcedure = regexp.MustCompile(`PROCEDURE (.*)\.proc_dm_\w+`)
 // classify is the one place that reads the driver's errors. sent is false for an error before the call.
 func (l *Line) classify(procedure string, err error, sent bool) *Failure {
 	f := &Failure{message: fmt.Sprintf("dblock: %s: %v", procedure, err), causes: []error{err}}
+	most := Sure
+	if sent {
+		most = MayYet
+	}
 	server, ok := errors.AsType[*mysql.MySQLError](err)
 	if !ok {
 		// database/sql has no value to compare with for a closed pool.
-		f.Passing, f.uncertain = err.Error() != "sql: database is closed", sent
+		f.Passing, f.doubt = err.Error() != "sql: database is closed", most
 		return f
 	}
 	if strings.HasPrefix(server.Message, "dblock: ") {
@@ -95,9 +98,10 @@ func (l *Line) classify(procedure string, err error, sent bool) *Failure {
 		1021, 1114, // the disk is full
 		1020, 1047, 1180, 1213, 1412, 3098, 3100, 3101, // a conflict, or a cluster that is regrouping
 		1615,                                                                   // the server dropped the table from its cache in mid-call
-		1053, 1152, 1158, 1159, 1160, 1161, 1317, 1927, 1969, 3024, 3169, 4031, // killed, timed out or shutting down
-		2002, 2003, 2006, 2013, 9001: // a proxy has lost the server
-		f.Passing, f.uncertain = true, sent
+		1053, 1152, 1158, 1159, 1160, 1161, 1317, 1927, 1969, 3024, 3169, 4031: // killed, timed out or shutting down
+		f.Passing, f.doubt = true, min(MayHave, most)
+	case 2002, 2003, 2006, 2013, 9001: // a proxy has lost the server
+		f.Passing, f.doubt = true, most
 	}
 	return f
 }

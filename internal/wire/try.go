@@ -40,9 +40,10 @@ type errand struct {
 	// waiting counts the tries that wait for a turn, and turn is when one last got it.
 	waiting int
 	turn    time.Time
-	// sent counts the tries that are on the server, and uncertain is set once one has failed there with unknown effect.
-	sent                int
-	uncertain, answered bool
+	// sent counts the tries that are on the server, and failed is the doubt left by those that have failed.
+	sent     int
+	failed   Doubt
+	answered bool
 }
 
 // An outcome is an answer, a failure, or neither for a try that was not needed.
@@ -58,9 +59,13 @@ func (e *errand) locked(change func()) {
 	change()
 }
 
-func (e *errand) doubtful() (doubt bool) {
-	e.locked(func() { doubt = e.uncertain || e.sent > 0 })
-	return doubt
+func (e *errand) doubt() Doubt {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.sent > 0 {
+		return MayYet
+	}
+	return e.failed
 }
 
 func (e *errand) progress() (waiting, sent int, idle time.Duration) {
@@ -215,9 +220,11 @@ func (t *try) exchange() (o outcome) {
 		l.hangUp(t.procedure, t.Rows, true)
 	}
 	t.locked(func() {
-		t.sent--
-		t.answered = t.answered || err == nil
-		t.uncertain = t.uncertain || (err != nil && o.failure.uncertain)
+		if t.sent--; err == nil {
+			t.answered = true
+		} else {
+			t.failed = max(t.failed, o.failure.doubt)
+		}
 	})
 	return o
 }
