@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -20,7 +21,6 @@ import (
 func (a *app) cronCommand() *cobra.Command {
 	config := daemon.Config{ShutdownTimeout: 30 * time.Second}
 	var zone zoneFlag
-	var check bool
 	var runNow, logFormat string
 	cmd := &cobra.Command{
 		Use:   "cron FILE",
@@ -32,7 +32,7 @@ A comment above a job names it and gives its settings:
   # dblock: name=backup timeout=2h attempts=3
   0 2 * * * /usr/local/bin/backup
 
-The others are zone, ttl, retry-delay and missed (skip or latest).
+The others are zone, ttl, retry-delay, max-late and missed (skip, latest or all).
 SIGHUP reads the file again. SIGTERM lets running jobs finish, and a second one stops them.`,
 		Example: `  dblock cron --check jobs.cron
   dblock cron --listen 127.0.0.1:9480 --on-failure 'mail -s "$DBLOCK_ID failed" ops' jobs.cron
@@ -55,8 +55,8 @@ SIGHUP reads the file again. SIGTERM lets running jobs finish, and a second one 
 					return fmt.Errorf("--run runs the job in the foreground, where --%s has no effect: leave it out", name)
 				}
 			}
-			config.Path, config.Zone, config.JSON = args[0], zone.Location, logFormat == "json"
-			if !check && !cmd.Flags().Changed("run") {
+			config.Path, config.Crontab.Zone, config.JSON = args[0], zone.Location, logFormat == "json"
+			if !config.Crontab.Check && !cmd.Flags().Changed("run") {
 				return logFailure(config, daemon.Run(config, a.Flags))
 			}
 			file, err := config.Read()
@@ -66,8 +66,11 @@ SIGHUP reads the file again. SIGTERM lets running jobs finish, and a second one 
 			for _, warning := range file.Warnings {
 				say("warning: %s", warning)
 			}
-			if check {
+			if config.Crontab.Check {
 				return printCrontab(file)
+			}
+			if config.Crontab.Type != "" && !strings.Contains(runNow, "/") {
+				runNow = config.Crontab.Type + "/" + runNow
 			}
 			key, err := dblock.ParseKey(runNow)
 			if err != nil {
@@ -83,7 +86,9 @@ SIGHUP reads the file again. SIGTERM lets running jobs finish, and a second one 
 	}
 	flags := cmd.Flags()
 	flags.Var(&zone, "zone", "the zone of jobs that have no CRON_TZ; needed unless the host is on UTC")
-	flags.BoolVar(&check, "check", false, "print each job's next fire times, without connecting")
+	flags.BoolVar(&config.Crontab.Check, "check", false, "print each job's next fire times, without connecting")
+	flags.BoolVar(&config.Crontab.System, "system", false, "read an account after each schedule, as in /etc/crontab; it must be dblock's own")
+	flags.Var(textFlag{&config.Crontab.Type}, "type", "the `TYPE` of jobs that give none (default job)")
 	flags.StringVar(&runNow, "run", "", "run the job `NAME` now, under its lock, and exit")
 	flags.StringVar(&config.OnFailure, "on-failure", "", "run the shell line `CMD` after a failed run, with the end of its output as input")
 	flags.StringVar(&config.Listen, "listen", "", "serve /healthz and /metrics on `HOST:PORT`")
@@ -97,9 +102,16 @@ SIGHUP reads the file again. SIGTERM lets running jobs finish, and a second one 
 }
 
 func printCrontab(file *crontab.File) error {
+	for _, note := range file.Notes {
+		say("note: %s", note)
+	}
 	out := bufio.NewWriter(os.Stdout)
 	for _, job := range file.Jobs {
-		heading := fmt.Sprintf("%s/%s (line %d): %s in %s: %s", job.Type, job.ID, job.Line, job.Expr, job.Zone, job.Command)
+		where := job.Zone.String()
+		if job.Account != "" {
+			where += ", as " + job.Account
+		}
+		heading := fmt.Sprintf("%s/%s (line %d): %s in %s: %s", job.Type, job.ID, job.Line, job.Expr, where, job.Command)
 		_, _ = out.WriteString(plain.Text(heading) + "\n") // Flush reports an error
 		printTicks(out, "  ", job.Schedule, time.Now(), 3)
 	}

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"os/user"
 	"strings"
 	"syscall"
 	"testing"
@@ -25,7 +26,7 @@ func TestCronCheckPrintsFireTimesWithoutADatabase(t *testing.T) {
 	require.Regexp(t, `warning: jobs.cron:5: .*named sweep-`, r.stderr)
 
 	h.writeCrontab("# nothing")
-	require.Contains(t, h.run("cron", "--check", "jobs.cron").stderr, "has no jobs")
+	require.Contains(t, h.run("cron", "--check", "jobs.cron").stderr, "without any job")
 }
 
 func TestCronGivesFileAndLineOfEachError(t *testing.T) {
@@ -113,4 +114,47 @@ func TestCronDoesNotTakeASpentPipeForAnEmptyFile(t *testing.T) {
 	daemon.signal(syscall.SIGHUP)
 	daemon.await("the old jobs go on")
 	daemon.stopCron()
+}
+
+func TestCronReadsASystemCrontabForItsOwnAccountOnly(t *testing.T) {
+	h := setUp(t)
+	self, err := user.Current()
+	require.NoError(t, err)
+	own := h.overdue("own", "", self.Username+" echo ran")
+	h.writeCrontab(own)
+	h.fails("--system", "cron", "jobs.cron")
+	daemon := h.startCron("--system")
+	daemon.await("[job/own] ran\n")
+	daemon.stopCron()
+
+	h.writeCrontab(own, "# dblock: name=other", "@daily postgres vacuum")
+	h.fails("postgres", "cron", "--system", "jobs.cron")
+	r := h.run("cron", "--system", "--check", "jobs.cron")
+	require.Zero(t, r.status)
+	require.Regexp(t, `warning: jobs.cron:4: .*postgres`, r.stderr)
+	require.Contains(t, r.stdout, "job/other (line 4): @daily in UTC, as postgres: vacuum\n")
+}
+
+func TestCronTypeKeepsTwoTeamsApart(t *testing.T) {
+	h := setUp(t)
+	h.writeCrontab("@daily sweep", "# dblock: name=tell", "@daily echo $DBLOCK_TYPE", "# dblock: name=shared/one", "@daily true")
+	require.Regexp(t, `(?ms)^mail/sweep-.*^mail/tell .*^shared/one `, h.ok("cron", "--check", "--type", "mail", "jobs.cron"))
+	require.Equal(t, "mail\n", h.ok("cron", "--type", "mail", "--run", "tell", "jobs.cron"))
+	h.fails("no slash", "cron", "--type", "mail/", "jobs.cron")
+	h.fails("it is empty", "cron", "--type=", "jobs.cron")
+}
+
+func TestCronCheckNamesTheDayOfAQuartzNumber(t *testing.T) {
+	t.Parallel()
+	h := newHost(t)
+	h.writeCrontab("# dblock: name=weekly", "0 0 9 ? * 1 report")
+	require.Regexp(t, `note: jobs.cron:2: .*Sunday`, h.run("cron", "--check", "jobs.cron").stderr)
+}
+
+func TestCronRunsTheRestOfAFileWhoseOneJobIsOver(t *testing.T) {
+	h := setUp(t)
+	h.writeCrontab("0 0 3 1 1 ? 2020 once.sh", h.overdue("rest", "", "true"))
+	daemon := h.startCron()
+	h.awaitRun("rest", dblock.Succeeded)
+	require.Contains(t, daemon.stopCron().stderr, "has passed")
 }

@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
-	"github.com/mysqldblock/mysql-dblock/internal/cli/crontab"
+	"github.com/mysqldblock/mysql-dblock/internal/duration"
+	"github.com/mysqldblock/mysql-dblock/internal/zonename"
 )
 
 // textFlag is text that is not empty. An unset variable in --dsn "$X" or
@@ -56,12 +57,7 @@ func parseDuration(text string) (time.Duration, error) {
 	if text == "forever" {
 		return forever, nil
 	}
-	if number, isDays := strings.CutSuffix(text, "d"); isDays {
-		if days, err := strconv.ParseUint(number, 10, 16); err == nil {
-			return time.Duration(days) * 24 * time.Hour, nil
-		}
-	}
-	d, err := time.ParseDuration(text)
+	d, err := duration.Parse(text)
 	if err != nil || d < 0 {
 		return 0, errors.New("give a number with a unit, such as 90s, 15m, 2h or 30d")
 	}
@@ -92,7 +88,7 @@ func (f *zoneFlag) String() string {
 }
 
 func (f *zoneFlag) Set(name string) (err error) {
-	f.Location, err = crontab.LoadZone(name)
+	f.Location, err = zonename.Load(name)
 	return err
 }
 

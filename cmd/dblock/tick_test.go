@@ -36,11 +36,28 @@ func TestRunOnceForATick(t *testing.T) {
 		require.Equal(t, result{stdout: fmt.Sprintln(tick.AddDate(0, 0, 1).UnixMilli(), 1)}, at(24*time.Hour))
 	})
 
+	promise("a timer that is late gets its own tick, unless that has begun", func(t *testing.T, h host) {
+		h = h.on(h.db.With("timestamp=1700000075")) // 35 seconds past a minute
+		for _, tick := range []string{"1700000040000", "1700000100000"} {
+			require.Equal(t, tick+" 1\n", h.ok("run", "late", "--schedule", "* * * * *", "-c", tell))
+		}
+	})
+
+	promise("a pod that is restarted within its lease reruns its tick, if it waits", func(t *testing.T, h host) {
+		pod := []string{"pod", "--schedule", "@yearly", "--attempts", "3", "--ttl", "4s", "--wait", "2m", "-c"}
+		killed := h.holdLock(append(pod, untilLetGo)...)
+		killed.signal(syscall.SIGKILL)
+		killed.wait()
+		require.Equal(t, "2\n", h.ok(append(append([]string{"run"}, pod...), "echo $DBLOCK_ATTEMPT")...))
+		require.Equal(t, []string{"abandoned", "succeeded"}, h.runsOf("pod", "outcome"))
+	})
+
 	promise("a host outside UTC is warned, if its zone would matter", func(t *testing.T, h host) {
 		h.db.Run("CALL proc_dm_pause('job', 'zone', 'nothing need run')")
 		h = h.with("TZ=America/New_York")
 		require.Contains(t, h.run("run", "zone", "--schedule", "0 2 * * *", "--", "true").stderr, "pass --zone")
 		require.Equal(t, result{}, h.run("run", "zone", "--schedule", "*/5 * * * *", "--", "true"))
+		require.Equal(t, result{}, h.run("run", "zone", "--schedule", "CRON_TZ=Asia/Tokyo 0 2 * * *", "--", "true"))
 	})
 
 	promise("a schedule that has not begun runs nothing", func(_ *testing.T, h host) {

@@ -10,9 +10,6 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/zonename"
 )
 
-// LoadZone is [zonename.Load].
-func LoadZone(name string) (*time.Location, error) { return zonename.Load(name) }
-
 // zones chooses the zone of each job.
 type zones struct {
 	loaded map[string]*time.Location // A zone takes kilobytes, so jobs share it.

@@ -22,8 +22,8 @@ import (
 // Config is what the command's flags say.
 type Config struct {
 	Path string
-	// Zone is nil if none was given.
-	Zone                     *time.Location
+	// Crontab says how the file is read.
+	Crontab                  crontab.Options
 	JSON, RecordOutput       bool
 	OnFailure, Listen, Owner string
 	ShutdownTimeout          time.Duration
@@ -36,11 +36,7 @@ func (c Config) Read() (*crontab.File, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	read, err := crontab.Read(c.Path, file, crontab.Options{Zone: c.Zone, HostZone: time.Local, Now: time.Now()})
-	if err == nil && len(read.Jobs) == 0 {
-		read.Warnings = append(read.Warnings, c.Path+": the file has no jobs")
-	}
-	return read, err
+	return crontab.Read(c.Path, file, c.Crontab)
 }
 
 type daemon struct {
@@ -116,14 +112,18 @@ func Run(config Config, source connect.Flags) error {
 }
 
 func (d *daemon) load(file *crontab.File) error {
-	jobs := make([]schedule.Job, len(file.Jobs))
-	keys := make([]dblock.Key, len(file.Jobs))
-	for i, entry := range file.Jobs {
-		keys[i] = dblock.Key{Type: entry.Type, ID: entry.ID}
-		jobs[i] = schedule.Job{
-			Key: keys[i], Cron: entry.Expr, Zone: entry.Zone, Func: d.job(entry),
-			TTL: entry.TTL, Attempts: entry.Attempts, RetryDelay: entry.RetryDelay, RunMissed: entry.RunMissed,
+	var jobs []schedule.Job
+	var keys []dblock.Key
+	for _, entry := range file.Jobs {
+		if entry.Schedule.Next(time.Now()).IsZero() {
+			continue // its years are over, and the file has a warning for it
 		}
+		key := dblock.Key{Type: entry.Type, ID: entry.ID}
+		keys = append(keys, key)
+		jobs = append(jobs, schedule.Job{
+			Key: key, Cron: entry.Expr, Zone: entry.Zone, Func: d.job(entry),
+			TTL: entry.TTL, Attempts: entry.Attempts, RetryDelay: entry.RetryDelay, RunMissed: entry.RunMissed,
+		})
 	}
 	if err := d.scheduler.Replace(jobs...); err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
+	"github.com/mysqldblock/mysql-dblock/internal/timeline"
 )
 
 // ExitFailure is the exit status of dblock's own failures.
@@ -49,12 +50,12 @@ func (c Command) WithTimeout(ctx context.Context) (context.Context, context.Canc
 // Run runs the command until it ends, or stops it when ctx does. The error is
 // nil only if it exited with status 0, by itself or in spite of a cancel.
 func (c Command) Run(ctx context.Context, lease *dblock.Lease) (process.Exit, error) {
-	// The kill comes a little early, so that the command is gone when the lease runs out.
+	life := timeline.Of(c.TTL)
 	killAt := func() time.Time {
 		if c.OutliveLease {
 			return time.Time{}
 		}
-		return lease.Deadline().Add(-c.TTL / 25)
+		return lease.Deadline().Add(-life.KillLeft())
 	}
 	spec := c.Spec
 	spec.Env = append(Environ(c.Env, lease.Key(), lease.Tick(), lease.Attempt()), "DBLOCK_TOKEN="+strconv.FormatInt(lease.Token(), 10))
@@ -70,7 +71,7 @@ func (c Command) Run(ctx context.Context, lease *dblock.Lease) (process.Exit, er
 	go func() { exited <- p.Wait() }()
 
 	// The watcher holds the deadline too, for when this process is stopped.
-	follow := time.NewTicker(min(c.TTL/50, time.Second))
+	follow := time.NewTicker(life.Follow())
 	defer follow.Stop()
 	var timeout, kill <-chan time.Time
 	if c.Timeout > 0 {
@@ -103,7 +104,7 @@ func (c Command) Run(ctx context.Context, lease *dblock.Lease) (process.Exit, er
 			if cause := context.Cause(ctx); !errors.Is(cause, dblock.ErrLost) {
 				stop(cause, c.Grace)
 			} else if !c.OutliveLease {
-				stop(cause, min(c.Grace, c.TTL/10)) // after a forced unlock, a successor may be running already
+				stop(cause, min(c.Grace, life.CancelLeft())) // after a forced unlock, a successor may be running already
 			}
 		case <-kill:
 			p.Kill()
