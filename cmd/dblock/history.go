@@ -34,11 +34,7 @@ func (a *app) historyCommand() *cobra.Command {
 		Args:    cobra.MaximumNArgs(1),
 		RunE: a.onLocks(parseMatch, func(ctx context.Context, locks *dblock.Client, match dblock.Key) error {
 			count, err := runListing.print(asJSON, func(yield func(dblock.Run) error) error {
-				found, err := locks.History(ctx, match, int(limit))
-				if err != nil {
-					return err
-				}
-				return all(found)(yield)
+				return locks.EachRun(ctx, match, int(limit), yield)
 			})
 			switch {
 			case err != nil || asJSON:

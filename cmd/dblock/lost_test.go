@@ -81,6 +81,36 @@ func TestRunLosesItsLease(t *testing.T) {
 		requireLost(t, holder.letGo(), "exit status 3")
 	})
 
+	promise("a loss is reported though the connection was cut as well", func(t *testing.T, h host) {
+		proxy := h.db.Proxy()
+		holder := h.on(proxy.Database).holdLock("both", "-c", untilLetGo)
+		h.db.Run("CALL proc_dm_force_unlock('job', 'both')")
+		proxy.Inject("proc_dm_end_run", testdb.LoseRequest)
+		requireLost(t, holder.letGo(), "the command succeeded")
+	})
+
+	for onLost, line := range map[string]string{"stop": untilLetGo, "continue": deaf} {
+		promise("a cancel stops the command with --on-lost="+onLost, func(t *testing.T, h host) {
+			name := "cancel-" + onLost
+			holder := h.holdLock(name, "--ttl", "4s", "--kill-after", "100ms", "--on-lost", onLost, "-c", line)
+			h.db.Run("CALL proc_dm_cancel('job', ?, 'ann')", name)
+			r := holder.wait()
+			require.Equal(t, map[string]int{"stop": 143, "continue": 137}[onLost], r.status, r.stderr)
+			require.Contains(t, r.stderr, "ann")
+			require.Regexp(t, "^failed .*ann", h.runsOf(name, "outcome", "detail")[0])
+			require.Equal(t, "free", h.lockRow(name)["state"])
+		})
+	}
+
+	promise("a cancelled command keeps the lock until it ends, and may succeed even so", func(t *testing.T, h host) {
+		holder := h.holdLock("finish", "--ttl", "4s", "--kill-after", "1h", "-c", `trap 'echo warned' TERM; echo ready; until read _; do :; done`)
+		h.db.Run("CALL proc_dm_cancel('job', 'finish', 'ann')")
+		holder.await("warned")
+		require.Equal(t, "held", h.lockRow("finish")["state"])
+		require.Zero(t, holder.letGo().status)
+		require.Equal(t, []string{"succeeded"}, h.runsOf("finish", "outcome"))
+	})
+
 	promise("a success that cannot be recorded is dblock's failure", func(t *testing.T, h host) {
 		account := h.db.As("EXECUTE")
 		proxy := account.Proxy()

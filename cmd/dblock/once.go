@@ -47,6 +47,8 @@ func (a *app) runOnce(once job.Once, m manner) error {
 		return exitError{exitNotFound, err}
 	case errors.Is(err, process.ErrNotExecutable):
 		return exitError{exitNotExecutable, err}
+	case errors.Is(err, dblock.ErrCancelled) && exit.Code != 0:
+		return exitError{exit.Code, err}
 	case err != nil && !failed:
 		return err
 	case err != nil && !onlyFailed:

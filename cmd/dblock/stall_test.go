@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -35,6 +36,64 @@ const (
 func (h host) awaitConnections(root *testdb.Database, condition string, enough func(int) bool) {
 	h.t.Helper()
 	require.Eventually(h.t, func() bool { return enough(h.connections(root, condition)) }, patience, 20*time.Millisecond)
+}
+
+func some(n int) bool { return n > 0 }
+func none(n int) bool { return n == 0 }
+
+func TestRunThatGivesUpInAStallLeavesNoGrant(t *testing.T) {
+	const tick = "1700000060000"
+	// stalled starts a run whose call waits on the server, and returns what ends the stall.
+	stalled := func(t *testing.T, stall, end string, flags ...string) (host, heldRun, func()) {
+		h := setUp(t)
+		h.recordRun("stall", time.UnixMilli(1700000000000), nil)
+		staller, account := h.db.Session("BEGIN", stall), h.ownAccount()
+		run := account.startHeld(append(flags, "stall", "--tick", tick, "-c", "echo ran $DBLOCK_ATTEMPT")...)
+		account.awaitConnections(h.db, updating, some)
+		return h, run, func() {
+			staller.Run(end)
+			run.wait()
+			account.awaitConnections(h.db, anyState, none)
+		}
+	}
+	requireUntouched := func(t *testing.T, h host) {
+		require.Equal(t, "free", h.lockRow("stall")["state"])
+		require.Equal(t, []string{"succeeded"}, h.runsOf("stall", "outcome"))
+		require.Equal(t, "1\n", h.ok("run", "stall", "--tick", tick, "-c", "echo $DBLOCK_ATTEMPT"))
+	}
+	const lockRow, lockTable = "SELECT * FROM config_log_quartz FOR UPDATE", "LOCK TABLES config_log_quartz READ"
+
+	for name, stall := range map[string][2]string{"row": {lockRow, "ROLLBACK"}, "table": {lockTable, "UNLOCK TABLES"}} {
+		t.Run("out of time at a locked "+name, func(t *testing.T) {
+			h, run, end := stalled(t, stall[0], stall[1])
+			r := run.wait()
+			require.Equal(t, result{exitFailure, "", r.stderr}, r)
+			require.Contains(t, r.stderr, `"job/stall" was not run`)
+			end()
+			requireUntouched(t, h)
+		})
+	}
+	t.Run("signalled, and the stall outlasts it", func(t *testing.T) {
+		h, run, end := stalled(t, lockTable, "UNLOCK TABLES")
+		run.signal(syscall.SIGTERM)
+		run.requireDeathBy(syscall.SIGTERM)
+		end()
+		requireUntouched(t, h)
+	})
+	t.Run("signalled, and then granted", func(t *testing.T) {
+		h, run, end := stalled(t, lockRow, "ROLLBACK", "-v")
+		run.signal(syscall.SIGTERM)
+		run.await("handing back")
+		end()
+		run.requireDeathBy(syscall.SIGTERM)
+		requireUntouched(t, h)
+	})
+	t.Run("a waiter sits it out", func(t *testing.T) {
+		_, run, end := stalled(t, lockTable, "UNLOCK TABLES", "-v", "--wait=1h")
+		run.await("waiting")
+		end()
+		require.Equal(t, "ran 1\n", run.wait().stdout)
+	})
 }
 
 func TestRunWaitsForRoomOnTheServer(t *testing.T) {

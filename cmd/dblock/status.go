@@ -34,11 +34,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Args:    cobra.MaximumNArgs(1),
 		RunE: a.onLocks(parseMatch, func(ctx context.Context, locks *dblock.Client, match dblock.Key) error {
 			count, err := statusListing.print(asJSON, func(yield func(dblock.Status) error) error {
-				found, err := locks.Status(ctx, match)
-				if err != nil {
-					return err
-				}
-				return all(found)(yield)
+				return locks.EachStatus(ctx, match, yield)
 			})
 			if err == nil && count == 0 && !asJSON {
 				sayNone("lock", match)

@@ -29,10 +29,14 @@ type Flags struct {
 	MaxConnections int
 }
 
-// BriefWaits are session variables under which the server itself ends a call that has waited
-// five seconds for a row or a table. Such a call cannot take effect long after dblock has gone.
+// BriefWait is how long a call may wait for a row or a table, under BriefWaits.
+const BriefWait = 5 * time.Second
+
+// BriefWaits are session variables under which the server itself ends a call that
+// waits for a lock. Such a call cannot take effect long after dblock has gone.
 func BriefWaits() map[string]string {
-	return map[string]string{"innodb_lock_wait_timeout": "5", "lock_wait_timeout": "5"}
+	seconds := fmt.Sprint(BriefWait.Seconds())
+	return map[string]string{"innodb_lock_wait_timeout": seconds, "lock_wait_timeout": seconds}
 }
 
 // Database is a pool.

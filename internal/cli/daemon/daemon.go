@@ -17,6 +17,7 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/cli/crontab"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/job"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 // Config is what the command's flags say.
@@ -75,7 +76,7 @@ func Run(config Config, source connect.Flags) error {
 	}
 
 	locks := dblock.New(db.DB)
-	d := &daemon{Config: config, abort: abort, log: log, health: &health{db: db.DB}}
+	d := &daemon{Config: config, abort: abort, log: log, health: &health{line: wire.LineOf(locks)}}
 	d.stdout, d.stderr = job.Outlets()
 	if config.JSON {
 		d.stderr = d.stdout
@@ -104,6 +105,7 @@ func Run(config Config, source connect.Flags) error {
 	cancel()
 	reloading.Wait()
 	d.hooks.wait()
+	job.Settle(abort, locks)
 	if errors.Is(err, schedule.ErrShutdown) {
 		d.log.Warn("jobs were stopped at the end of the shutdown timeout")
 		return nil

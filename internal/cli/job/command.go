@@ -119,6 +119,8 @@ func (c Command) Run(ctx context.Context, lease *dblock.Lease) (process.Exit, er
 
 func explain(exit process.Exit, why error) error {
 	switch {
+	case exit.Code == 0 && errors.Is(why, dblock.ErrCancelled):
+		return nil
 	case why != nil:
 		return fmt.Errorf("%w: the command was stopped (%v)", why, exit)
 	case exit.Code != 0:

@@ -14,6 +14,7 @@ import (
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 // askTime bounds the retries of one request for the lock, so that a server that has fallen silent is an error soon.
@@ -76,7 +77,22 @@ func (o Once) Run(source connect.Flags) (process.Exit, error) {
 	if f.Tick, err = o.tick(ctx, f.locks); err != nil {
 		return process.Exit{}, err
 	}
-	return f.conclude(f.askAndWait(waitEnds))
+	exit, err := f.conclude(f.askAndWait(waitEnds))
+	if f.last == nil && !refused(err) {
+		o.Report("handing back any grant of %q", o.Key)
+	}
+	if !Settle(context.Background(), f.locks) {
+		o.Warn("the database did not confirm that the request was withdrawn: if it was granted, %q is held for %v", o.Key, o.Command.TTL)
+	}
+	return exit, err
+}
+
+// Settle waits a while for requests that were given up to be withdrawn, and reports whether all were.
+// By then the server has itself ended any that was waiting for a lock.
+func Settle(ctx context.Context, locks *dblock.Client) bool {
+	ctx, cancel := context.WithTimeout(ctx, connect.BriefWait)
+	defer cancel()
+	return wire.LineOf(locks).Settle(ctx)
 }
 
 func (f *foreground) askAndWait(waitEnds time.Time) error {
@@ -86,8 +102,13 @@ func (f *foreground) askAndWait(waitEnds time.Time) error {
 	}
 	f.Report("%v: waiting", cmp.Or(err, dblock.ErrHeld))
 	err = f.ask(time.Until(waitEnds), dblock.WithWait())
-	if errors.Is(err, errOutOfTime) && !refused(err) && f.worthWaiting(err) {
-		err = f.ask(askTime) // a short wait may have ended before any answer
+	waited, _ := errors.AsType[wire.Waited](err)
+	switch {
+	case !errors.Is(err, errOutOfTime) || waited.Failure != nil:
+	case waited.Refusal != nil:
+		return fmt.Errorf("the wait of %v ran out: %w", f.Wait, waited.Refusal)
+	case f.worthWaiting(err):
+		return f.ask(askTime) // a short wait has ended before any answer
 	}
 	return err
 }
@@ -171,7 +192,7 @@ func (f *foreground) run(ctx context.Context, lease *dblock.Lease) (process.Exit
 // conclude says how the request bears on the last command, if one ran.
 func (f *foreground) conclude(err error) (process.Exit, error) {
 	switch last := f.last; {
-	case last == nil && err != nil && !refused(err) && errors.Is(err, errOutOfTime):
+	case last == nil && errors.Is(err, errOutOfTime):
 		return process.Exit{}, fmt.Errorf("%q was not run: %w", f.Key, err)
 	case last == nil:
 		return process.Exit{}, err
@@ -179,7 +200,7 @@ func (f *foreground) conclude(err error) (process.Exit, error) {
 		return last.exit, fmt.Errorf("the command succeeded, but perhaps not alone: %w", err)
 	case errors.Is(err, dblock.ErrLost):
 		return last.exit, err
-	case refused(err) && !errors.As(err, new(Interrupted)), errors.Is(err, errStopped):
+	case refused(err), errors.Is(err, errStopped):
 		return last.exit, last.err
 	case err != nil && last.err == nil && last.final:
 		return last.exit, fmt.Errorf("the command succeeded, but that may not be recorded: %w", err)

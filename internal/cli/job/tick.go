@@ -7,6 +7,7 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 const (
@@ -21,32 +22,31 @@ func (o Once) tick(ctx context.Context, locks *dblock.Client) (time.Time, error)
 	if o.Schedule == nil {
 		return o.Tick, nil
 	}
-	found, err := locks.Status(ctx, o.Key)
+	now, err := locks.Now(ctx)
 	if err != nil {
 		return time.Time{}, err
 	}
-	if len(found) == 0 {
-		found = make([]dblock.Status, 1)
-		if found[0].Now, err = locks.Now(ctx); err != nil {
-			return time.Time{}, err
-		}
-	}
-	lock := found[0]
-	tick := currentTick(o.Schedule, lock.Now, lock.LastTick)
+	tick := currentTick(o.Schedule, now, func(tick time.Time) bool {
+		// An account that may not ask, or a table that is locked, must not stop the run.
+		ctx, cancel := context.WithTimeout(ctx, wire.Moment)
+		defer cancel()
+		found, err := locks.Status(ctx, o.Key)
+		return err != nil || (len(found) == 1 && !found[0].LastTick.Before(tick))
+	})
 	if tick.IsZero() {
-		return tick, fmt.Errorf("--schedule %q has not fired yet: its first tick is %s", o.Schedule, formatTick(o.Schedule.Next(lock.Now)))
+		return tick, fmt.Errorf("--schedule %q has not fired yet: its first tick is %s", o.Schedule, formatTick(o.Schedule.Next(now)))
 	}
 	return tick, nil
 }
 
 // currentTick is the latest tick at or before now, or the next if that is near, since this
 // host's timer may fire early. But it may as well be late, if nobody has begun a tick that is
-// only just past. begun is the lock's last tick. The result is zero before the first tick.
-func currentTick(ticks *cron.Schedule, now, begun time.Time) time.Time {
+// only just past. The result is zero before the first tick.
+func currentTick(ticks *cron.Schedule, now time.Time, begun func(tick time.Time) bool) time.Time {
 	last, next := ticks.Prev(now), ticks.Next(now)
 	early := !next.IsZero() && next.Sub(now) <= min(earlyBy, next.Sub(last)/2)
-	late := last.After(begun) && now.Sub(last) < lateBy && next.Sub(now) > imminent
-	if early && !late {
+	late := now.Sub(last) < lateBy && next.Sub(now) > imminent
+	if early && (!late || begun(last)) {
 		return next
 	}
 	return last

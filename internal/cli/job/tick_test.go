@@ -37,6 +37,7 @@ func TestATimerThatIsEarlyOrLateGetsItsOwnTick(t *testing.T) {
 	} {
 		ticks, err := cron.Parse(c.expr, time.UTC)
 		require.NoError(t, err)
-		require.Equal(t, at(c.want), currentTick(ticks, at(c.now), at(c.begun)).UTC(), c)
+		begun := func(tick time.Time) bool { return !at(c.begun).Before(tick) }
+		require.Equal(t, at(c.want), currentTick(ticks, at(c.now), begun).UTC(), c)
 	}
 }
