@@ -27,57 +27,44 @@ var (
 		`curl|wget|find|flock|nice|env|sleep|echo|.*/s?bin/.+|.+\.sh)$`)
 )
 
-// cutAccount takes the account from what follows a schedule in a system crontab.
-func (p *parser) cutAccount(text string) (account, command string, err error) {
-	account, command = cutWord(text)
-	if !accountName.MatchString(account) || command == "" {
-		return "", "", fmt.Errorf("with --system, an account and a command follow the schedule, but here is %q: add the account, or leave out --system", account)
+// checkAccount checks what follows a schedule in a system crontab.
+func (p *parser) checkAccount(account, command string) error {
+	const other = "this job is for the account %s, and dblock runs as another and never changes accounts: " +
+		"start it as %[1]s, with a file of that account's jobs"
+	switch {
+	case !accountName.MatchString(account) || command == "":
+		return fmt.Errorf("with --system, an account and a command follow the schedule, but here is %q: add the account, or leave out --system", account)
+	case accountID(account) == strconv.Itoa(os.Geteuid()):
+	case p.options.Check:
+		p.warn(p.line, other, account)
+	default:
+		return fmt.Errorf(other, account)
 	}
-	if p.accountID(account) == strconv.Itoa(os.Geteuid()) {
-		return account, command, nil
-	}
-	err = fmt.Errorf("this job is for the account %s, and dblock runs as another and never changes accounts: "+
-		"start it as %[1]s, with a file of that account's jobs", account)
-	if p.options.Check {
-		p.warn(p.line, "%v", err)
-		err = nil
-	}
-	return account, command, err
+	return nil
 }
 
 // refuseAccount stops a system crontab from being read as a user's. Only the
 // host can tell "deploy php task.php" from "nice php task.php".
 func (p *parser) refuseAccount(command string) error {
 	word, rest := cutWord(command)
-	next := firstWord(rest)
-	if !accountName.MatchString(word) || next == "" || strings.IndexAny(strings.TrimLeft(next, "12"), "-<>|&;#") == 0 {
-		return nil
-	}
 	const cure = "pass --system for a file with an account on each line, such as /etc/crontab"
-	refusal := fmt.Errorf("%s is an account, not a command: %s; %s", word, cure, commandCure)
-	if slices.Contains(onlyAccounts, word) {
-		return refusal
+	switch next, certain := firstWord(rest), slices.Contains(onlyAccounts, word); {
+	case !accountName.MatchString(word) || next == "" || strings.IndexAny(strings.TrimLeft(next, "12"), "-<>|&;#") == 0:
+	case !certain && (!commandStart.MatchString(next) || p.isProgram(word)):
+	case certain || next == "cd" || slices.Contains(usualAccounts, word) || accountID(word) != "":
+		return fmt.Errorf("%s is an account, not a command: %s; %s", word, cure, commandCure)
+	default:
+		p.warnOnce("program "+word, p.line, "%s is not a program on this host: if it is an account, %s", word, cure)
 	}
-	if !commandStart.MatchString(next) || p.isProgram(word) {
-		return nil
-	}
-	if next == "cd" || slices.Contains(usualAccounts, word) || p.accountID(word) != "" {
-		return refusal
-	}
-	p.warnOnce("program "+word, p.line, "%s is not a program on this host: if it is an account, %s", word, cure)
 	return nil
 }
 
 // accountID returns "" for an account that this host does not have.
-func (p *parser) accountID(name string) string {
-	id, known := p.accountIDs[name]
-	if !known {
-		if account, err := user.Lookup(name); err == nil {
-			id = account.Uid
-		}
-		p.accountIDs[name] = id
+func accountID(name string) string {
+	if account, err := user.Lookup(name); err == nil {
+		return account.Uid
 	}
-	return id
+	return ""
 }
 
 func (p *parser) isProgram(name string) bool {

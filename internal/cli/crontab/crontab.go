@@ -97,13 +97,10 @@ func Read(name string, r io.Reader, o Options) (*File, error) {
 		return nil, err
 	}
 
-	p := &parser{
-		name: name, options: o, zones: newZones(o),
-		warned: map[string]bool{}, lineOfLock: map[string]int{}, accountIDs: map[string]string{},
-	}
+	p := &parser{name: name, options: o, warned: map[string]bool{}, lineOfLock: map[string]int{}}
 	for line := range strings.Lines(text) {
 		p.line++
-		if len(p.errs) == maxErrors {
+		if len(p.errs) >= maxErrors {
 			p.fail(p.line, fmt.Errorf("stopped after %d errors: is this a crontab?", maxErrors))
 			return nil, errors.Join(p.errs...)
 		}
@@ -136,11 +133,9 @@ type parser struct {
 
 	env        environment
 	pending    settings // waiting for their job
-	zones      *zones
-	lineOfLock map[string]int
+	cronTZ     *time.Location
 	tzLine     int // of the TZ assignment in force
-
-	accountIDs map[string]string
+	lineOfLock map[string]int
 	unnamed    []int // indexes of jobs
 
 	file   File

@@ -146,6 +146,12 @@ func TestPercentSignsWorkAsInCron(t *testing.T) {
 	}
 }
 
+func TestTwoBackslashesAreKeptAndNoted(t *testing.T) {
+	file := mustRead(t, `@daily grep '\\w\.' f`)
+	assert.Equal(t, `grep '\\w\.' f`, file.Jobs[0].Command)
+	assert.Contains(t, strings.Join(file.Notes, ""), "Debian's cron")
+}
+
 func TestVariablesAreReadAsInCron(t *testing.T) {
 	for line, want := range map[string]string{
 		`A=b`:             "A=b",

@@ -1,35 +1,32 @@
 package crontab
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/mysqldblock/mysql-dblock/internal/zonename"
 )
 
 // environment is a list of KEY=value that is never changed in place, so that
 // all the jobs between two assignments can share one.
 type environment []string
 
-func (e environment) index(name string) int {
-	return slices.IndexFunc(e, func(entry string) bool {
-		return len(entry) > len(name) && entry[len(name)] == '=' && strings.HasPrefix(entry, name)
-	})
-}
-
 func (e environment) get(name string) string {
-	if i := e.index(name); i >= 0 {
-		return e[i][len(name)+1:]
+	for _, entry := range e {
+		if value, found := strings.CutPrefix(entry, name+"="); found {
+			return value
+		}
 	}
 	return ""
 }
 
 func (e environment) with(name, value string) environment {
-	entry := environment{name + "=" + value}
-	if i := e.index(name); i >= 0 {
-		return slices.Clip(slices.Concat(e[:i], e[i+1:], entry))
-	}
-	return slices.Clip(slices.Concat(e, entry))
+	others := slices.DeleteFunc(slices.Clone(e), func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+	return slices.Clip(append(others, name+"="+value))
 }
 
 // An unquoted name may not start as a schedule does: "0=5 * * * * cmd" is a
@@ -53,8 +50,10 @@ func precedesJob(name, value string) bool {
 	if name == "TZ" || name == "CRON_TZ" { // No zone has a space.
 		return strings.IndexAny(rest, "0123456789*@") == 0
 	}
-	return !startsWithQuote(value) && strings.ContainsAny(rest, "*@") && isJobLine(rest)
+	return strings.IndexAny(value, quotes) != 0 && strings.ContainsAny(rest, "*@") && isJobLine(rest)
 }
+
+const quotes = `"'`
 
 const noMail = "dblock sends no mail, so use --on-failure to hear of failed jobs"
 
@@ -78,21 +77,28 @@ func (p *parser) readAssignment(name, value string) error {
 	if err := nameInvisible(strings.ReplaceAll(name, " ", "")); err != nil {
 		return err
 	}
-	if startsWithQuote(value) {
-		inside, rest, closed := cutQuoted(value)
+	if strings.IndexAny(value, quotes) == 0 {
+		inside, rest, closed := strings.Cut(value[1:], value[:1]) // There are no escapes, as in cron.
 		if !closed || rest != "" {
 			return fmt.Errorf("the value of %s starts with a quote, so it must end at the matching one: no comment or other text may follow", name)
 		}
 		value = inside
 	}
-	if len(p.env) == maxVariables && p.env.index(name) < 0 {
+	env := p.env.with(name, value)
+	if len(env) > maxVariables {
 		return fmt.Errorf("more than %d variables: have the commands read them from a file", maxVariables)
 	}
-	p.env = p.env.with(name, value)
+	p.env = env
 
 	switch {
+	case name == "CRON_TZ" && value == "":
+		p.cronTZ = nil
 	case name == "CRON_TZ":
-		return p.zones.setCronTZ(value)
+		zone, err := zonename.Load(value)
+		p.cronTZ = cmp.Or(zone, time.UTC) // The jobs below a bad name are not at fault too.
+		if err != nil {
+			return fmt.Errorf("CRON_TZ: %w", err)
+		}
 	case name == "TZ":
 		p.tzLine = p.line
 	case name == "SHELL" && value == "":

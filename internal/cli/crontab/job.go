@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode"
 
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
 )
@@ -14,7 +15,7 @@ const defaultShell = "/bin/sh"
 
 var (
 	trailingSettings = regexp.MustCompile(`[ \t]#[ \t]*` + marker + `[ \t]*[a-z-]+=`)
-	dayLength        = regexp.MustCompile(`^(\w{3}([-,]\w{2,3})*)[ \t]+[\w/.~$]`)
+	dayLength        = regexp.MustCompile(`^([\w,;-]{3}([-,]\w{2,3})*)[ \t]+[\w/.~$]`)
 )
 
 func (p *parser) readJob(line string) error {
@@ -27,16 +28,12 @@ func (p *parser) readJob(line string) error {
 		return err
 	}
 	job.Expr = strings.TrimSpace(prefix + " " + strings.Join(fields, " "))
-	if err := checkCommandStart(job.Expr, text); err != nil {
-		return err
-	}
-	if err := p.parseSchedule(&job, prefix, fields); err != nil {
+	if err := cmp.Or(checkCommandStart(job.Expr, text), p.parseSchedule(&job, prefix, fields)); err != nil {
 		return err
 	}
 	if p.options.System {
-		if job.Account, text, err = p.cutAccount(text); err == nil {
-			err = checkCommandStart(job.Expr, text)
-		}
+		job.Account, text = cutWord(text)
+		err = cmp.Or(p.checkAccount(job.Account, text), checkCommandStart(job.Expr, text))
 	} else {
 		err = p.refuseAccount(text)
 	}
@@ -62,11 +59,14 @@ func (p *parser) readJob(line string) error {
 
 func (p *parser) parseSchedule(job *Job, prefix string, fields []string) (err error) {
 	own := job.Zone
-	if prefix == "" {
-		job.Zone = p.zoneOf(job.Expr, own)
+	if prefix == "" && own == nil {
+		job.Zone = p.defaultZone(job.Expr)
 	}
 	if job.Schedule, err = cron.Parse(job.Expr, job.Zone); err != nil {
-		return fmt.Errorf("%w%s", err, splitHint(fields))
+		if last := fields[len(fields)-1]; len(fields) >= 5 && strings.ContainsFunc(last, unicode.IsLetter) {
+			return fmt.Errorf("%w (%q was read as a field: check whether a field is missing or, %s)", err, last, commandCure)
+		}
+		return err
 	}
 	if job.Zone = job.Schedule.Zone(); own != nil && own.String() != job.Zone.String() {
 		return fmt.Errorf("the job has two zones, zone=%s and %s: remove one", own, prefix)
@@ -91,32 +91,23 @@ func (p *parser) remark(job Job, fields []string, text string) {
 	if strings.Contains(job.Command, "\u00a0") {
 		p.warn(p.line, "the command has a no-break space (U+00A0), which the shell does not take for a space")
 	}
-	if note := WeekdayNote(job.Expr); note != "" {
-		p.file.Notes = append(p.file.Notes, fmt.Sprintf("%s:%d: %s", p.name, p.line, note))
+	note := func(text string) { p.file.Notes = append(p.file.Notes, fmt.Sprintf("%s:%d: %s", p.name, p.line, text)) }
+	if days := WeekdayNote(job.Expr); days != "" {
+		note(days)
+	}
+	if strings.Contains(job.Command, `\\`) {
+		note(`the shell gets \\ as it is written, as from cronie, though Debian's cron would pass on one backslash`)
 	}
 }
 
 // splitInput applies cron's rule for percent signs: the first ends the command,
 // the rest are newlines in its input, and \% is a plain one.
 func splitInput(text string) (command, stdin string) {
-	var out strings.Builder
-	for i := 0; i < len(text); i++ {
-		switch {
-		case text[i] == '%':
-			out.WriteByte('\n')
-		case text[i] == '\\' && i+1 < len(text):
-			i++
-			if text[i] != '%' {
-				out.WriteByte('\\')
-			}
-			out.WriteByte(text[i])
-		default:
-			out.WriteByte(text[i])
-		}
-	}
-	command, stdin, _ = strings.Cut(out.String(), "\n")
+	command, stdin, _ = strings.Cut(percentSigns.Replace(text), "\n")
 	if stdin != "" && !strings.HasSuffix(stdin, "\n") {
 		stdin += "\n"
 	}
 	return command, stdin
 }
+
+var percentSigns = strings.NewReplacer(`\\`, `\\`, `\%`, "%", "%", "\n")

@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/mysqldblock/mysql-dblock/internal/duration"
+	"github.com/mysqldblock/mysql-dblock/internal/zonename"
 )
 
 const (
@@ -70,27 +71,21 @@ func (p *parser) readSettings(text string) error {
 		if err := p.set(&p.pending.job, key, value); err != nil {
 			return fmt.Errorf("%s: %w", key, err)
 		}
-		text = strings.TrimLeftFunc(rest, unicode.IsSpace)
+		text = rest
 	}
 	return nil
 }
 
+// setting matches key=value, where the value is quoted or is one word.
+var setting = regexp.MustCompile(`^([^ \t=]*)=(?:"([^"]*)"|'([^']*)'|([^ \t"'][^ \t]*))(?:[\s\pZ]+|$)`)
+
 func cutSetting(text string) (key, value, rest string, err error) {
-	word := text[:strings.IndexAny(text+" ", blanks)]
-	key, value, ok := strings.Cut(word, "=")
-	switch {
-	case !ok || value == "":
-		return "", "", "", fmt.Errorf(`cannot read the setting %q: write key=value with no space round "=", and quote a value that has spaces`, word)
-	case startsWithQuote(value):
-		inside, after, closed := cutQuoted(text[len(key)+1:])
-		if closed && firstWord(after) == "" {
-			return key, inside, after, nil
-		}
-		return "", "", "", fmt.Errorf("the value of %q starts with a quote, so it must end at the matching one", key)
-	case strings.HasSuffix(value, ",") || strings.HasSuffix(value, ";") || strings.ContainsAny(value, "=“”‘’"):
-		return "", "", "", fmt.Errorf("cannot read the setting %q: separate settings with spaces only, and use plain quotes round a value with punctuation", word)
+	m := setting.FindStringSubmatch(text)
+	if m == nil || strings.TrimRight(m[4], ",;") != m[4] || strings.ContainsAny(m[4], "=“”‘’") {
+		return "", "", "", fmt.Errorf(`cannot read the setting %q: write key=value with no space round "=", separate settings with spaces only, `+
+			`and quote a value that has spaces or punctuation in matching plain quotes`, firstWord(text))
 	}
-	return key, value, text[len(word):], nil
+	return m[1], m[2] + m[3] + m[4], text[len(m[0]):], nil
 }
 
 func (p *parser) set(job *Job, key, value string) (err error) {
@@ -98,7 +93,7 @@ func (p *parser) set(job *Job, key, value string) (err error) {
 	case "name":
 		job.Type, job.ID, err = splitName(value, p.options.Type)
 	case "zone":
-		job.Zone, err = p.zones.load(value)
+		job.Zone, err = zonename.Load(value)
 	case "ttl":
 		job.TTL, err = durationFrom(value, time.Second)
 	case "timeout":
@@ -123,11 +118,8 @@ func (p *parser) set(job *Job, key, value string) (err error) {
 
 func durationFrom(text string, least time.Duration) (time.Duration, error) {
 	d, err := duration.Parse(text)
-	if err != nil {
-		return 0, err
-	}
-	if d < least || d > maxDuration {
+	if err == nil && (d < least || d > maxDuration) {
 		return 0, fmt.Errorf("%s is out of range: use %s to a year (365d)", text, least)
 	}
-	return d, nil
+	return d, err
 }

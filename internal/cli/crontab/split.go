@@ -27,8 +27,8 @@ var (
 	wholeDay     = regexp.MustCompile(`^` + dayShape + `$`)
 	fieldShape   = regexp.MustCompile(`^(` + strings.Join([]string{
 		`[*?,;＊？，].*|/\d+`,
-		`\pN[\pN\pP]*([A-Za-z]\d*|` + dayName + `)?`,     // 1-5, 6L, 1-FRI
-		`(19|2[01])\w\w([-,/]\d\w*)*`,                    // a year
+		`\pN[\pN\pP]*([A-Za-z][\d-]*|` + dayName + `)?`,  // 1-5, 6L, 1-FRI
+		`((19|2[01])\w\w|.0\d\d)([-,/]\d\w*)*`,           // a year
 		dayShape + `([-,]` + dayShape + `)+`,             // sat,sun
 		dayName + `([-,;]|(\pP(` + dayShape + `|\d+))+)`, // fri#3
 		capitals + `([-,#].*|.` + capitals + `)|...[-,]` + capitals,
@@ -104,9 +104,6 @@ func startsWithSixthField(five []string, rest string) (bool, error) {
 // checkCommandStart refuses a command that is more likely part of the schedule.
 func checkCommandStart(expr, command string) error {
 	word := command[:strings.IndexAny(command+" ", blanks)]
-	if err := nameInvisible(word); err != nil {
-		return err
-	}
 	switch {
 	case word == "" || word[0] == '#' || word[0] == '%':
 		return fmt.Errorf("no command follows the schedule %q: add one, or check that no field is missing", expr)
@@ -116,19 +113,7 @@ func checkCommandStart(expr, command string) error {
 	case isField(word):
 		return fmt.Errorf("%q looks like one field too many after the schedule %q: remove it, or %s", word, expr, commandCure)
 	}
-	return nil
-}
-
-// splitHint adds to the refusal of a schedule whose last word may be a command.
-func splitHint(fields []string) string {
-	switch last := fields[len(fields)-1]; {
-	case len(fields) == 5 && !isField(last) && !wholeDay.MatchString(last):
-		return " (if that is the command, a field is missing)"
-	case len(fields) > 5 && !strings.ContainsAny(last, "*?") && parses(fields[:len(fields)-1]):
-		return fmt.Sprintf(" (%q was read as a field: %s)", last, commandCure)
-	default:
-		return ""
-	}
+	return nameInvisible(word)
 }
 
 // isJobLine reports whether a line has a valid schedule and a command.

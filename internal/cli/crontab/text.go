@@ -54,11 +54,3 @@ func nameInvisible(word string) error {
 	}
 	return nil
 }
-
-// cutQuoted splits text that starts with a single or double quote at the next
-// quote of that kind. There are no escapes, as in cron.
-func cutQuoted(text string) (inside, rest string, closed bool) {
-	return strings.Cut(text[1:], text[:1])
-}
-
-func startsWithQuote(text string) bool { return strings.IndexAny(text, `"'`) == 0 }
