@@ -1,6 +1,7 @@
 package dblock
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -57,7 +58,7 @@ type claim struct {
 
 func (c *Client) obtain(ctx context.Context, key Key, options []Option, build func(s settings, requestID wire.Arg) wire.Call) (*Lease, error) {
 	s := c.apply(options)
-	if err := c.check(key, s); err != nil {
+	if err := cmp.Or(c.check(s), key.Validate()); err != nil {
 		return nil, err
 	}
 	cl := &claim{client: c, key: key, settings: s, id: rand.Text()}
@@ -134,6 +135,19 @@ func (cl *claim) ask(ctx context.Context, terms wire.Terms) (*Lease, error) {
 	}, cl.settings), nil
 }
 
+// parting is the terms of a call that nobody waits for.
+func parting(key Key) wire.Terms {
+	terms := key.terms(DefaultTTL)
+	terms.Parting, terms.Patience = true, 0
+	return terms
+}
+
+func (c *Client) handBack(ctx context.Context, key Key, requestID string, terms wire.Terms) error {
+	terms.Optional = true
+	_, err := first[string](ctx, c, key.call("proc_dm_hand_back", wire.Text(requestID)), terms)
+	return err
+}
+
 // withdraw undoes any grant that the claim has, and bars any that a try still
 // on its way would get. It waits a second for that, and goes on in the background.
 //
@@ -145,9 +159,8 @@ func (cl *claim) withdraw(open bool) {
 		defer close(done)
 		ctx, cancel := context.WithTimeout(context.Background(), withdrawFor)
 		defer cancel()
-		terms := cl.key.terms(cl.settings.ttl)
-		terms.Parting, terms.Optional, terms.Patience, terms.Stagger = true, true, 0, time.Second
-		if _, err := first[string](ctx, cl.client, cl.key.call("proc_dm_hand_back", wire.Text(cl.id)), terms); err == nil || !open {
+		terms := parting(cl.key)
+		if cl.client.handBack(ctx, cl.key, cl.id, terms) == nil || !open {
 			return
 		}
 		terms.Parting = false

@@ -32,6 +32,14 @@ func New(db *sql.DB) *Client {
 func init() {
 	wire.LineOf = func(client any) *wire.Line { return client.(*Client).line }
 	wire.OwnerOf = func(client any) string { return client.(*Client).owner }
+	wire.ReadRun = func(r wire.Row) (any, error) { return readRun(r) }
+	wire.Check = func(client, options any) error {
+		list, _ := options.([]Option)
+		return client.(*Client).check(client.(*Client).apply(list))
+	}
+	wire.HandBack = func(ctx context.Context, client any, lockType, id, requestID string) error {
+		return client.(*Client).handBack(ctx, Key{lockType, id}, requestID, parting(Key{lockType, id}))
+	}
 	wire.Adopt = func(client any, g wire.Grant) any {
 		options, _ := g.Options.([]Option)
 		return client.(*Client).newLease(g, client.(*Client).apply(options))

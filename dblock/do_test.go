@@ -3,6 +3,7 @@ package dblock_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"testing"
 	"time"
@@ -112,4 +113,35 @@ func TestLossThatTheJobNeverSawIsReported(t *testing.T) {
 		f.store.Run("CALL proc_dm_force_unlock('t', 'x')")
 		return nil
 	}), dblock.ErrLost)
+}
+
+func TestCancelledRunIsToldWhoAndKeepsItsLeaseUntilItStops(t *testing.T) {
+	t.Parallel()
+	for _, tick := range []bool{false, true} {
+		t.Run(fmt.Sprint("tick=", tick), func(t *testing.T) {
+			f := setUp(t)
+			job := func(ctx context.Context, lease *dblock.Lease) error {
+				f.store.Run("CALL proc_dm_cancel('t', 'x', 'ann')")
+				select {
+				case <-ctx.Done():
+				case <-time.After(patience):
+				}
+				require.ErrorIs(t, context.Cause(ctx), dblock.ErrCancelled)
+				require.ErrorContains(t, context.Cause(ctx), `by "ann"`)
+				require.NoError(t, outlive(t.Context(), lease, 1))
+				f.requireHeld()
+				return ctx.Err()
+			}
+			var err error
+			if ttl := dblock.WithTTL(3 * time.Second); tick {
+				err = f.locks.DoTick(t.Context(), key, someTick, job, ttl, dblock.WithAttempts(3))
+				require.Equal(t, []string{"failed"}, f.history())
+			} else {
+				err = f.locks.Do(t.Context(), key, job, ttl)
+			}
+			require.ErrorIs(t, err, dblock.ErrCancelled)
+			require.NotErrorIs(t, err, dblock.ErrLost)
+			require.Equal(t, "free", f.stored("state"))
+		})
+	}
 }

@@ -34,11 +34,15 @@ func (l *Lease) End(ctx context.Context, result error) error {
 			hold = min(max(hold, time.Since(l.granted)+l.settings.retryDelay), maxDuration)
 		}
 	}
-	if l.grant.End == nil {
-		return l.end(ctx, l.by(l.endRun(result == nil, detail, hold)))
-	}
-	return l.end(ctx, func(ctx context.Context, _ wire.Terms) (bool, error) {
-		return l.grant.End(ctx, result == nil, detail, hold)
+	return l.end(ctx, func(ctx context.Context, terms wire.Terms) (bool, error) {
+		if l.grant.End != nil && result == nil && hold == 0 {
+			if released, doubt := l.grant.End(ctx); released {
+				return true, nil
+			} else if doubt {
+				*terms.Doubt = wire.MayYet
+			}
+		}
+		return l.by(l.endRun(result == nil, detail, hold))(ctx, terms)
 	})
 }
 
@@ -70,9 +74,7 @@ func (l *Lease) handBack(ctx context.Context, why error) error {
 		return l.End(ctx, why)
 	}
 	return l.end(ctx, func(ctx context.Context, terms wire.Terms) (bool, error) {
-		optional := terms
-		optional.Optional = true
-		_, err := first[string](ctx, l.client, l.key.call("proc_dm_hand_back", wire.Text(l.grant.RequestID)), optional)
+		err := l.client.handBack(ctx, l.key, l.grant.RequestID, terms)
 		failure, failed := errors.AsType[*wire.Failure](err)
 		if errors.Is(err, ErrNotInstalled) || (failed && !failure.Passing) {
 			return l.by(l.release(0))(ctx, terms)
@@ -93,8 +95,6 @@ func (l *Lease) by(call wire.Call) ending {
 		forced sql.NullBool
 	}
 	return func(ctx context.Context, terms wire.Terms) (bool, error) {
-		var doubt wire.Doubt
-		terms.Doubt = &doubt
 		a, _, err := wire.AskOne(ctx, l.client.line, call, terms, func(r wire.Row) (a answer, err error) {
 			if err = r.Scan(&a.status, &a.forced); a.status == "pending" {
 				err = errors.New("the pool's connection had a transaction open")
@@ -106,7 +106,7 @@ func (l *Lease) by(call wire.Call) ending {
 		}
 		// Before its deadline, a grant that was not forced can only have been ended
 		// by us: by a try whose reply was lost, which a successor has followed.
-		ours := doubt != wire.Sure && a.forced.Valid && !a.forced.Bool && time.Now().Before(l.Deadline())
+		ours := *terms.Doubt != wire.Sure && a.forced.Valid && !a.forced.Bool && time.Now().Before(l.Deadline())
 		return a.status == "released" || ours, err
 	}
 }
@@ -122,7 +122,7 @@ func (l *Lease) end(ctx context.Context, ask ending) error {
 		keeper.stopRenewing()
 	}
 	terms := l.key.terms(l.settings.ttl)
-	terms.Keeping, terms.Ending = true, keeper != nil
+	terms.Keeping, terms.Ending, terms.Doubt = true, keeper != nil, new(wire.Doubt)
 	terms.Patience = max(min(terms.Patience, left), wire.Moment) // past the deadline, the lock frees itself
 	ctx, cancel := wire.WithGrace(ctx, terms.Patience+time.Minute)
 	defer cancel()

@@ -124,3 +124,82 @@ func TestTransactionLeftOpenInThePoolDoesNotSwallowACall(t *testing.T) {
 	require.NoError(t, lease.Release(t.Context()))
 	require.Equal(t, "free", f.stored("state"))
 }
+
+func TestForcedLockWhoseEndIsUncertainIsLost(t *testing.T) {
+	f := setUp(t)
+	proxy, locks := f.proxied()
+	for _, successor := range []bool{false, true} {
+		for procedure, tick := range map[string]bool{"proc_dm_release": false, "proc_dm_end_run": true} {
+			job := func(context.Context, *dblock.Lease) error {
+				f.store.Run("CALL proc_dm_force_unlock('t', 'x')")
+				if successor {
+					f.acquire()
+				}
+				proxy.Inject(procedure, testdb.LoseReply)
+				return nil
+			}
+			if tick {
+				require.ErrorIs(t, locks.DoTick(t.Context(), key, time.Time{}, job), dblock.ErrLost)
+			} else {
+				require.ErrorIs(t, locks.Do(t.Context(), key, job), dblock.ErrLost)
+			}
+			f.store.Run("CALL proc_dm_force_unlock('t', 'x')")
+		}
+	}
+}
+
+// outlast checks that job gets through a trouble that ends once the server has turned away several logins.
+func (f fixture) outlast(proxy *testdb.Proxy, job func() error, mend func()) {
+	before, done := proxy.Requests(), make(chan error, 1)
+	go func() { done <- job() }()
+	require.Eventually(f.t, func() bool { return len(done) > 0 || proxy.Requests() > before+20 }, patience, 10*time.Millisecond)
+	mend()
+	require.NoError(f.t, <-done)
+}
+
+func TestWaitOutlastsTooManyConnections(t *testing.T) {
+	f := setUp(t)
+	f.store.Run("ALTER USER " + f.app.Config.User + " WITH MAX_USER_CONNECTIONS 1")
+	require.NoError(t, f.app.Ping())
+	proxy, locks := f.proxied()
+	require.Contains(t, []int{1203, 1226}, testdb.Number(locks.Do(t.Context(), key, nothing)))
+	f.outlast(proxy, func() error { return locks.Do(t.Context(), key, nothing, dblock.WithWait()) }, func() { f.app.SetMaxIdleConns(0) })
+}
+
+func TestRefusedLoginIsAnOutageOnlyAfterAGoodStart(t *testing.T) {
+	f := setUp(t)
+	proxy, locks := f.proxied()
+	proxy.SetMaxIdleConns(0)
+	lease, err := locks.Acquire(t.Context(), key)
+	require.NoError(t, err)
+	password := func(p string) { f.store.Run("ALTER USER " + f.app.Config.User + " IDENTIFIED BY '" + p + "'") }
+	password("Another-password-1")
+	require.Equal(t, 1045, testdb.Number(f.locks.Do(t.Context(), key, nothing, dblock.WithWait())))
+	f.outlast(proxy, func() error { return lease.Renew(t.Context()) }, func() { password(f.app.Config.Passwd) })
+}
+
+func TestInnoDBReaderIsReadOnly(t *testing.T) {
+	t.Parallel()
+	require.ErrorIs(t, dblock.New(testdb.Reader(t, nil).DB).Do(t.Context(), key, nothing), dblock.ErrReadOnly)
+}
+
+func TestReaderAndProxyErrorsAreRetriedOnANewConnection(t *testing.T) {
+	t.Parallel()
+	for _, number := range []int{1015, 1792, 9001} {
+		t.Run(fmt.Sprint(number), func(t *testing.T) {
+			f := setUp(t)
+			f.app.Run("SET @unfit = TRUE")
+			f.store.Run(fmt.Sprintf(`CREATE TRIGGER faulty BEFORE UPDATE ON config_log_quartz FOR EACH ROW
+				IF @unfit THEN SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = %d; END IF`, number))
+			require.NoError(t, f.locks.Pause(t.Context(), key, ""))
+			require.NoError(t, f.locks.Resume(t.Context(), key))
+			require.Equal(t, testdb.Null, f.app.Value("SELECT @unfit"))
+		})
+	}
+}
+
+func TestAccountIsToldWhichProcedureItLacks(t *testing.T) {
+	f := setUp(t)
+	err := f.client(f.store.As("SELECT")).Do(t.Context(), key, nothing)
+	require.ErrorContains(t, err, "GRANT EXECUTE ON PROCEDURE proc_dm_acquire")
+}

@@ -108,7 +108,7 @@ func each[T any](ctx context.Context, c *Client, call wire.Call, read func(wire.
 }
 
 func statusCall(match Key) wire.Call {
-	return wire.NewCall("proc_dm_status", orAny(match.Type), orAny(match.ID))
+	return wire.NewCall("proc_dm_status", wire.OrAny(match.Type), wire.OrAny(match.ID))
 }
 
 func historyCall(match Key, limit int) wire.Call {
@@ -116,14 +116,7 @@ func historyCall(match Key, limit int) wire.Call {
 	if limit != 0 {
 		maxRows = wire.Number(int64(limit))
 	}
-	return wire.NewCall("proc_dm_history", orAny(match.Type), orAny(match.ID), maxRows)
-}
-
-func orAny(part string) wire.Arg {
-	if part == "" {
-		return wire.Null
-	}
-	return wire.Text(part)
+	return wire.NewCall("proc_dm_history", wire.OrAny(match.Type), wire.OrAny(match.ID), maxRows)
 }
 
 func readStatus(r wire.Row) (s Status, err error) {

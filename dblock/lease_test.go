@@ -123,6 +123,24 @@ func TestCancelledWaitIsNoRefusal(t *testing.T) {
 	require.NotErrorIs(t, err, dblock.ErrPaused)
 }
 
+func TestWaitThatRunsOutNamesTheLockAndItsHolder(t *testing.T) {
+	f := setUp(t)
+	f.acquire(dblock.WithOwner("the holder"))
+	proxy, locks := f.proxied()
+	ctx, cancel := context.WithCancelCause(t.Context())
+	asked, impatient := 0, errors.New("out of patience")
+	proxy.SetRule(func(request []byte) testdb.Fault {
+		if asked += strings.Count(string(request), "proc_dm_acquire"); asked == 4 {
+			cancel(impatient)
+		}
+		return 0
+	})
+	err := locks.Do(ctx, key, nothing, dblock.WithWait())
+	require.ErrorIs(t, err, context.Canceled)
+	require.ErrorIs(t, err, impatient)
+	require.ErrorContains(t, err, `"t/x", by "the holder"`)
+}
+
 func TestEachLeaseCallIsOneRoundTrip(t *testing.T) {
 	f := setUp(t)
 	proxy, locks := f.proxied()

@@ -4,10 +4,13 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"net"
 	"os"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
@@ -43,8 +46,9 @@ func setUp(t *testing.T) fixture {
 	return setUpSerial(t)
 }
 
-func setUpSerial(t *testing.T) fixture {
-	store := testdb.Migrated(t)
+func setUpSerial(t *testing.T) fixture { return setUpOn(t, testdb.Migrated(t)) }
+
+func setUpOn(t *testing.T, store *testdb.Database) fixture {
 	store.Run("CREATE TABLE ledger (n BIGINT NOT NULL)")
 	f := fixture{t: t, store: store, app: store.As("EXECUTE")}
 	store.Run("GRANT SELECT, INSERT ON ledger TO " + f.app.Config.User)
@@ -63,6 +67,34 @@ func (f fixture) client(db *testdb.Database) *dblock.Client {
 func (f fixture) proxied() (*testdb.Proxy, *dblock.Client) {
 	proxy := f.app.Proxy()
 	return proxy, f.client(proxy.Database)
+}
+
+// severable opens a pool on which sever makes the open connections lose all that is sent, with no reset to say so.
+func (f fixture) severable() (db *sql.DB, sever func()) {
+	var era atomic.Int64
+	config := f.app.Config.Clone()
+	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		born := era.Load()
+		return mortal{conn, func() bool { return era.Load() > born }}, err
+	}
+	connector, err := mysql.NewConnector(config)
+	require.NoError(f.t, err)
+	db = sql.OpenDB(connector)
+	f.t.Cleanup(func() { testdb.Close(f.t, db) })
+	return db, func() { era.Add(1) }
+}
+
+type mortal struct {
+	net.Conn
+	dead func() bool
+}
+
+func (m mortal) Write(p []byte) (int, error) {
+	if m.dead() {
+		return len(p), nil
+	}
+	return m.Conn.Write(p)
 }
 
 func (f fixture) stored(column string) string {

@@ -57,7 +57,7 @@ func (c *Client) apply(options []Option) settings {
 	return s
 }
 
-func (c *Client) check(key Key, s settings) error {
+func (c *Client) check(s settings) error {
 	switch {
 	case s.ttl < minTTL || s.ttl > maxDuration:
 		return fmt.Errorf("%w: the time to live is %v: give 100ms to a year", ErrInvalid, s.ttl)
@@ -70,5 +70,5 @@ func (c *Client) check(key Key, s settings) error {
 	case c.db.Stats().MaxOpenConnections == 1:
 		return fmt.Errorf("%w: the pool has one connection, so a job would starve its own renewals: allow two or more with SetMaxOpenConns", ErrInvalid)
 	}
-	return key.Validate()
+	return nil
 }

@@ -1,6 +1,8 @@
 package dblock_test
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -96,4 +98,65 @@ func TestEndCannotTurnAFailedFinishIntoASuccess(t *testing.T) {
 	require.Error(t, lease.Finish(t.Context(), write))
 	require.NoError(t, lease.End(t.Context(), nil))
 	require.Equal(t, []string{"failed"}, f.history())
+}
+
+func TestTxDoesNotHangOnASilentConnection(t *testing.T) {
+	t.Parallel()
+	failure := errors.New("it failed")
+	for name, c := range map[string]struct {
+		silent int // which ROLLBACK
+		result error
+	}{"rollback": {1, failure}, "the driver's rollback": {2, failure}, "after the commit": {1, nil}} {
+		t.Run(name, func(t *testing.T) {
+			f := setUp(t)
+			proxy, locks := f.proxied()
+			lease, err := locks.Acquire(t.Context(), key)
+			require.NoError(t, err)
+			proxy.SetRule(func(request []byte) testdb.Fault {
+				if bytes.Contains(request, []byte("ROLLBACK")) {
+					if c.silent--; c.silent == 0 {
+						return testdb.Silence
+					}
+				}
+				return 0
+			})
+			done := make(chan error, 1)
+			go func() { done <- lease.Tx(t.Context(), func(tx *sql.Tx) error { return cmp.Or(write(tx), c.result) }) }()
+			require.Eventually(t, func() bool { return len(done) > 0 }, patience, 10*time.Millisecond)
+			require.Equal(t, c.result, <-done)
+			require.Zero(t, proxy.Stats().InUse)
+			require.Equal(t, c.result == nil, f.ledger() == 1)
+		})
+	}
+}
+
+func TestCancelledTxLetsGoOfItsRowsAtOnce(t *testing.T) {
+	f := setUp(t)
+	db, sever := f.severable()
+	lease, err := dblock.New(db).Acquire(t.Context(), key)
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	require.Error(t, lease.Tx(ctx, func(tx *sql.Tx) error {
+		require.NoError(t, write(tx))
+		sever()
+		cancel()
+		require.Empty(t, f.store.Rows("SELECT * FROM ledger FOR UPDATE"))
+		return write(tx)
+	}))
+	require.Zero(t, f.ledger())
+}
+
+func TestTxKeepsItsConnectionForTheNext(t *testing.T) {
+	f := setUp(t)
+	lease := f.acquire()
+	ids := map[int64]bool{}
+	for _, result := range []error{nil, errors.New("it failed"), nil} {
+		require.Equal(t, result, lease.Tx(t.Context(), func(tx *sql.Tx) error {
+			var id int64
+			require.NoError(t, tx.QueryRow("SELECT CONNECTION_ID()").Scan(&id))
+			ids[id] = true
+			return result
+		}))
+	}
+	require.Len(t, ids, 1)
 }

@@ -101,24 +101,40 @@ var Listing = Terms{Names: true, Patience: 15 * time.Second}
 // Stream hands each row to read as it arrives, on the caller's goroutine, and
 // stops with read's error. The call is repeated only until its first row.
 func (l *Line) Stream(ctx context.Context, call Call, read func(Row) error) error {
-	var stopped error
-	e := &errand{procedure: call.Procedure, Terms: Listing, inline: true}
-	e.talk = func(tryCtx context.Context, try *try) (any, error) {
-		defer context.AfterFunc(ctx, try.cut)()
-		return nil, try.each(tryCtx, call, func(r Row) error {
-			e.Once, try.spoilt = true, true
-			defer func() {
-				if try.spoilt { // also after a panic: closing the rows would read them all
-					try.cut()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	rows, resume, done := make(chan Row), make(chan struct{}), make(chan error, 1)
+	defer close(resume)
+	e := &errand{procedure: call.Procedure, Terms: Listing}
+	e.talk = func(ctx context.Context, try *try) (any, error) {
+		return nil, try.each(ctx, call, func(r Row) error {
+			if e.flowing.Store(true); !try.reported.Load() { // or another try has taken over
+				select {
+				case rows <- r:
+					<-resume
+					return nil
+				case <-e.wanted.Done():
 				}
-			}()
-			stopped = read(r)
-			try.spoilt = stopped != nil
-			return stopped
+			}
+			try.cut() // closing the rows would read them all
+			return context.Canceled
 		})
 	}
-	_, err := l.send(ctx, e)
-	return cmp.Or(stopped, err)
+	go func() {
+		_, err := l.send(ctx, e)
+		done <- err
+	}()
+	for {
+		select {
+		case r := <-rows:
+			if err := read(r); err != nil {
+				return err
+			}
+			resume <- struct{}{}
+		case err := <-done:
+			return err
+		}
+	}
 }
 
 // send makes tries at an errand until one is answered.
@@ -157,7 +173,8 @@ func (l *Line) send(ctx context.Context, e *errand) (outcome, error) {
 		return e.Patience
 	}
 	launch := func() {
-		e.launch(&try{errand: e, silence: silence, again: last != nil || flying > 0, stalled: stalled, beside: flying > 0})
+		e.locked(func() { e.waiting++ })
+		go (&try{errand: e, silence: silence, again: last != nil || flying > 0, stalled: stalled, beside: flying > 0}).run()
 		flying++
 	}
 	next := time.NewTimer(beat)
@@ -186,7 +203,7 @@ func (l *Line) send(ctx context.Context, e *errand) (outcome, error) {
 				start = o.began
 			}
 			last, stalled = f, errors.Is(f, ErrRowWait)
-			if !f.Passing || (e.Once && (e.inline || e.doubt() != Sure)) || (stalled && e.RowWait > 0) ||
+			if !f.Passing || e.flowing.Load() || (e.Once && e.doubt() != Sure) || (stalled && e.RowWait > 0) ||
 				(e.Optional && errors.Is(f, ErrNotInstalled)) || time.Since(start) > patience(f) {
 				return outcome{}, f
 			}

@@ -26,6 +26,14 @@ func Text(s string) Arg {
 	return Arg("_utf8mb4 X'" + hex.EncodeToString([]byte(strings.ToValidUTF8(s, "\uFFFD"))) + "'")
 }
 
+// OrAny is a part of a name to match, of which an empty one stands for any.
+func OrAny(part string) Arg {
+	if part == "" {
+		return Null
+	}
+	return Text(part)
+}
+
 // Number is n as an argument.
 func Number(n int64) Arg { return Arg(strconv.FormatInt(n, 10)) }
 

@@ -28,8 +28,8 @@ type errand struct {
 	Terms
 	procedure string
 	talk      func(context.Context, *try) (any, error)
-	// inline is set if tries must run on the caller's goroutine.
-	inline bool
+	// flowing is set once the caller has had rows, after which the call cannot be repeated.
+	flowing atomic.Bool
 
 	line *Line
 	// wanted ends when the caller leaves. It stops only the tries that have not been sent.
@@ -74,15 +74,6 @@ func (e *errand) progress() (waiting, sent int, idle time.Duration) {
 	return e.waiting, e.sent, time.Since(e.turn)
 }
 
-func (e *errand) launch(t *try) {
-	e.locked(func() { e.waiting++ })
-	if e.inline {
-		t.run()
-	} else {
-		go t.run()
-	}
-}
-
 // A try is one sending of a call, on one connection.
 type try struct {
 	*errand
@@ -119,7 +110,7 @@ func (t *try) fail(err error, sent bool) *Failure {
 	if errors.Is(f, ErrRowWait) || errors.Is(f, context.DeadlineExceeded) {
 		t.line.beWary()
 	}
-	if !f.clean || errors.Is(f, ErrRowWait) {
+	if f.Passing && !errors.Is(f, ErrNotInstalled) && !errors.Is(f, context.Canceled) {
 		t.line.heard(t.procedure, t.Terms, time.Time{}, f)
 	}
 	return f
@@ -159,19 +150,13 @@ func (t *try) run() {
 		return
 	}
 
-	var o outcome
-	clean := false // unless exchange returns
-	defer func() {
-		if t.link.wait != 0 { // the caller need not wait for the session to be put back
-			t.report(o)
-			t.link.giveBack(clean)
-		} else {
-			t.link.giveBack(clean)
-			t.report(o)
-		}
-	}()
-	o = t.exchange()
-	clean = !t.spoilt && (o.failure == nil || o.failure.clean)
+	o := t.exchange()
+	if t.link.wait != 0 { // the caller need not wait for the session to be put back
+		t.report(o)
+	} else {
+		defer t.report(o)
+	}
+	t.link.giveBack(!t.spoilt && (o.failure == nil || o.failure.clean))
 }
 
 // exchange prepares the connection, sends the call if it is still wanted, and waits for the answer.
@@ -232,13 +217,13 @@ func (t *try) exchange() (o outcome) {
 // watch gives up on a try that has had no news for d. It closes the connection as soon as the line can afford that.
 func (t *try) watch(ctx context.Context, d time.Duration, news int64) {
 	timer := time.AfterFunc(d, func() {
-		if latest := t.news.Load(); latest != news || latest%2 == 1 {
+		if ctx.Err() != nil {
+			return
+		} else if latest := t.news.Load(); latest != news || latest%2 == 1 {
 			t.watch(ctx, d, latest)
 			return
 		}
-		if ctx.Err() == nil {
-			t.report(outcome{failure: t.fail(errSilent, true)})
-		}
+		t.report(outcome{failure: t.fail(errSilent, true)})
 		for ok := ctx.Err() == nil; ok; ok = Sleep(ctx, poll) {
 			var answered bool
 			t.locked(func() { answered = t.answered })

@@ -104,16 +104,13 @@ func (t *Tx) end(ctx context.Context, statement string) (err error) {
 				return nil // on ErrBadConn, Raw would wait for the transaction to end
 			})
 		}
-		if err != nil {
-			t.hangUp()
+		if err != nil && t.hangUp() && t.link.place > 0 && mayLinger(err, time.Since(t.began), 0) {
+			t.link.line.hangUp("", t.rows, true)
 		}
 		defer time.AfterFunc(Moment, cut).Stop()
 		clean := t.Rollback() == nil && err == nil
 		if err == nil {
 			clean = t.link.Raw(func(any) error { return rows.Close() }) == nil && clean
-		}
-		if err != nil && mayLinger(err, time.Since(t.began), 0) && t.link.place > 0 {
-			t.link.line.hangUp("", t.rows, true)
 		}
 		t.link.giveBack(clean && ctx.Err() == nil)
 	})
@@ -121,9 +118,13 @@ func (t *Tx) end(ctx context.Context, statement string) (err error) {
 }
 
 // hangUp closes the socket, after which nothing on the connection can block.
-func (t *Tx) hangUp() {
+// It reports whether that had been done already, as it is when a statement is given up.
+func (t *Tx) hangUp() (broken bool) {
 	_ = t.link.Raw(func(conn any) error {
+		validator, ok := conn.(driver.Validator)
+		broken = ok && !validator.IsValid()
 		_ = conn.(driver.Conn).Close()
 		return nil
 	})
+	return broken
 }

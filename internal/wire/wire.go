@@ -31,8 +31,9 @@ type Grant struct {
 	Deadline time.Time
 	// Options is a []dblock.Option that is known to be valid, or nil.
 	Options any
-	// End, if set, ends the run in place of the lease's own call to proc_dm_end_run.
-	End func(ctx context.Context, succeeded bool, detail string, hold time.Duration) (released bool, err error)
+	// End, if set, is tried first for a run that has succeeded and has no hold. Unless it has
+	// released the lease, the lease calls proc_dm_end_run. doubt is whether it may have.
+	End func(ctx context.Context) (released, doubt bool)
 }
 
 // Package dblock sets these, which lets the rest of the module in without widening
@@ -42,6 +43,12 @@ var (
 	LineOf func(client any) *Line
 	// OwnerOf returns the client's default label.
 	OwnerOf func(client any) string
+	// Check returns an error if the options, or the client's pool, are unfit for a lease.
+	Check func(client, options any) error
+	// HandBack withdraws a request, through any stall or outage until ctx ends.
+	HandBack func(ctx context.Context, client any, lockType, id, requestID string) error
+	// ReadRun reads a dblock.Run from a row like those of proc_dm_history.
+	ReadRun func(Row) (run any, err error)
 	// Adopt makes a lease of a grant.
 	Adopt func(client any, g Grant) (lease any)
 	// Obtain is BeginRun, with any call that answers as proc_dm_begin_run does.
