@@ -72,7 +72,7 @@ func TestRerunFinishesAfterAKillInsideTheAdoption(t *testing.T) {
 	want := testdb.Migrated(t).Schema()
 	known, err := sqltext.Migrations(migrations.FS)
 	require.NoError(t, err)
-	for _, step := range []string{"REPEAT", "START TRANSACTION", "DELETE FROM config_log_quartz WHERE target_type", "SELECT CASE", "DEALLOCATE"} {
+	for _, step := range []string{"RENAME TABLE", "START TRANSACTION", "IF v_spare IS NULL", "DROP TABLE dblock_try_twins", "DEALLOCATE"} {
 		survivesKill(t, "before "+step, want, func(t *testing.T, db *testdb.Database) {
 			s := db.Session()
 			for _, statement := range known[0].Statements {

@@ -1,23 +1,398 @@
 -- Creates dblock's tables, or adopts the config_log_quartz of the old recipe.
--- DDL cannot be rolled back, so every step is safe to repeat after a kill.
+--
+-- DDL cannot be rolled back, and SQL cannot put back a procedure that it has dropped. So the first
+-- half rehearses the change while the old procedure works, and stops if it meets an obstacle. The
+-- second half drops that procedure, and changes the table in one ALTER. Every step is safe to repeat.
 
 -- +goose Up
 -- Strict, so that nothing is cut short, but without NO_ZERO_DATE: old tables have zero dates.
-SET @dblock_sql_mode = @@sql_mode, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION';
+SET @dblock_sql_mode = @@sql_mode, @dblock_client = @@character_set_client, @dblock_collation = @@collation_connection;
+SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', character_set_client = utf8mb4, collation_connection = utf8mb4_unicode_520_ci;
 
--- A new database starts from the recipe's columns too, so that there is one way to the final table.
-CREATE TABLE IF NOT EXISTS config_log_quartz (
-  id_key       VARCHAR(128) NOT NULL,
-  target_type  VARCHAR(128) NOT NULL,
-  target_id    VARCHAR(128) NOT NULL,
-  lock_date    TIMESTAMP NULL,
-  expire_date  TIMESTAMP NULL,
-  created_by   VARCHAR(128),
-  created_date TIMESTAMP NULL,
-  updated_by   VARCHAR(128),
-  updated_date TIMESTAMP NULL,
-  PRIMARY KEY (target_type, target_id)
-) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+SET @dblock_change = '
+    MODIFY id_key       VARCHAR(128) NOT NULL,
+    MODIFY target_type  VARCHAR(128) NOT NULL,
+    MODIFY target_id    VARCHAR(128) NOT NULL,
+    MODIFY lock_date    TIMESTAMP NULL DEFAULT NULL,
+    MODIFY expire_date  TIMESTAMP NULL DEFAULT NULL,
+    MODIFY created_by   VARCHAR(128),
+    MODIFY created_date TIMESTAMP NULL DEFAULT NULL,
+    MODIFY updated_by   VARCHAR(128),
+    MODIFY updated_date TIMESTAMP NULL DEFAULT NULL,
+    ADD token             BIGINT NOT NULL DEFAULT 0 COMMENT "Of the latest grant",
+    ADD kind              ENUM("classic", "lease") NOT NULL DEFAULT "classic",
+    ADD grant_state       ENUM("none", "current", "released") NOT NULL DEFAULT "none" COMMENT "none: never granted, or forced",
+    ADD owner             VARCHAR(255),
+    ADD request_id        VARBINARY(255),
+    ADD granted_at        DATETIME(6) COMMENT "UTC, as is every column that ends in _at",
+    ADD expires_at        DATETIME(6) COMMENT "Others are kept out until then, by the grant or its minimum hold",
+    ADD changed_at        DATETIME(6) COMMENT "The last grant, renewal or release",
+    ADD touches           BIGINT NOT NULL DEFAULT 0 COMMENT "Raised by renew and guard, so that they always write",
+    ADD pause_reason      VARCHAR(1024) COMMENT "NULL unless paused",
+    ADD last_tick_ms      BIGINT COMMENT "The last tick granted, which the tick_ columns describe",
+    ADD tick_attempts     INT NOT NULL DEFAULT 0,
+    ADD tick_max_attempts INT NOT NULL DEFAULT 0,
+    ADD tick_succeeded    BOOLEAN NOT NULL DEFAULT FALSE,
+    ADD last_success_at   DATETIME(6),
+    ADD run_no            BIGINT NOT NULL DEFAULT 0 COMMENT "Counts runs. The run_ columns describe the latest",
+    ADD run_token         BIGINT,
+    ADD run_tick_ms       BIGINT,
+    ADD run_attempt       INT,
+    ADD run_owner         VARCHAR(255),
+    ADD run_started_at    DATETIME(6),
+    ADD run_ended_at      DATETIME(6),
+    ADD run_outcome       ENUM("running", "succeeded", "failed"),
+    ADD run_detail        VARCHAR(1024),
+    ADD PRIMARY KEY (target_type, target_id),
+    COMMENT "dblock: one row for each lock. Read it with proc_dm_status",
+    ENGINE = InnoDB, ROW_FORMAT = DYNAMIC, DEFAULT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci',
+  -- A row's name as it will compare, and whether it can be a key.
+  @dblock_type = 'CONVERT(q.target_type USING utf8mb4) COLLATE utf8mb4_unicode_520_ci',
+  @dblock_id = 'CONVERT(q.target_id USING utf8mb4) COLLATE utf8mb4_unicode_520_ci',
+  @dblock_usable = '((CHAR_LENGTH(q.target_type) <= 128 AND CHAR_LENGTH(q.target_id) <= 128) IS TRUE)',
+  @dblock_refusal = NULL, @dblock_errno = NULL, @dblock_surplus = 0;
+
+DROP PROCEDURE IF EXISTS dblock_run;
+-- +goose StatementBegin
+-- dblock_run runs a statement that may have to wait for an open transaction. All callers would queue
+-- behind it, so it waits a second at a time, for @dblock_patience seconds in all.
+CREATE PROCEDURE dblock_run(p_statement LONGTEXT CHARACTER SET utf8mb4)
+SQL SECURITY INVOKER
+BEGIN
+  DECLARE v_start BIGINT DEFAULT UNIX_TIMESTAMP();
+  waiting: LOOP
+    BEGIN
+      DECLARE EXIT HANDLER FOR 1205, 1213 BEGIN
+        ROLLBACK AND NO CHAIN NO RELEASE;
+        IF UNIX_TIMESTAMP() - v_start >= @dblock_patience THEN RESIGNAL; END IF;
+      END;
+      SET @dblock_sql = p_statement;
+      PREPARE dblock_run FROM @dblock_sql;
+      COMMIT AND NO CHAIN NO RELEASE;
+      -- So that copying rows does not lock them.
+      IF @@binlog_format <> 'STATEMENT' THEN SET TRANSACTION ISOLATION LEVEL READ COMMITTED; END IF;
+      EXECUTE dblock_run;
+      DEALLOCATE PREPARE dblock_run;
+      COMMIT AND NO CHAIN NO RELEASE;
+      LEAVE waiting;
+    END;
+    -- Writing to the client also ends the loop if it has gone.
+    SELECT 'waiting for an open transaction on config_log_quartz' AS dblock;
+    DO SLEEP(1);
+  END LOOP;
+END;
+-- +goose StatementEnd
+
+DROP PROCEDURE IF EXISTS dblock_plan;
+-- +goose StatementBegin
+-- dblock_plan reads a table in the recipe's shape, and leaves in variables the SQL that depends on it.
+CREATE PROCEDURE dblock_plan(p_table VARCHAR(64) CHARACTER SET utf8mb4)
+SQL SECURITY INVOKER
+BEGIN
+  DECLARE v_made_up VARCHAR(64) CHARACTER SET utf8mb4;
+  DECLARE v_primary, v_unique TEXT CHARACTER SET utf8mb4;
+
+  -- A key that MySQL or this migration made up holds nothing of the user's.
+  SELECT MAX(column_name) INTO v_made_up FROM information_schema.columns
+   WHERE table_schema = DATABASE() AND table_name = p_table AND column_key = 'PRI'
+     AND (column_name = 'dblock_row' OR column_name = 'my_row_id' AND extra LIKE '%INVISIBLE%');
+
+  -- A unique key on a name goes. Any other primary key stays, as a unique key.
+  SELECT IFNULL(GROUP_CONCAT(IF(on_name, CONCAT('DROP INDEX ', name, ', '), NULL) SEPARATOR ''), ''),
+         IFNULL(MAX(IF(name = '`PRIMARY`' AND NOT on_name, CONCAT('DROP PRIMARY KEY, ',
+           IFNULL(CONCAT('DROP COLUMN ', v_made_up), CONCAT('ADD UNIQUE (', parts, ')')), ', '), NULL)), ''),
+         IFNULL(GROUP_CONCAT(IF(on_name OR name = '`PRIMARY`', NULL, CONCAT(', UNIQUE (', parts, ')')) SEPARATOR ''), '')
+    INTO @dblock_name_keys, v_primary, v_unique
+    FROM (SELECT CONCAT('`', REPLACE(index_name, '`', '``'), '`') AS name, IFNULL(MAX(column_name IN ('target_type', 'target_id')), FALSE) AS on_name,
+                 GROUP_CONCAT('`', REPLACE(column_name, '`', '``'), '`', IFNULL(CONCAT('(', sub_part, ')'), '') ORDER BY seq_in_index) AS parts
+            FROM information_schema.statistics
+           WHERE table_schema = DATABASE() AND table_name = p_table AND (non_unique = 0 OR index_name = 'dblock_names')
+           GROUP BY index_name) AS its_keys;
+  SET @dblock_alter = CONCAT(@dblock_name_keys, v_primary, @dblock_change);
+
+  -- @dblock_plain stands in for LIKE, which fails for a table without a key where the server demands one.
+  SELECT GROUP_CONCAT('`', REPLACE(column_name, '`', '``'), '`' ORDER BY ordinal_position),
+         GROUP_CONCAT('CAST(`', REPLACE(column_name, '`', '``'), '` AS BINARY)'),
+         CONCAT('(dblock_row BIGINT AUTO_INCREMENT PRIMARY KEY, ', GROUP_CONCAT('`', REPLACE(column_name, '`', '``'), '` ', CONVERT(column_type USING utf8mb4),
+           IFNULL(CONCAT(' COLLATE ', collation_name), ''), ' NULL' ORDER BY ordinal_position), v_unique, ') ENGINE = InnoDB ROW_FORMAT = DYNAMIC'),
+         GREATEST(MAX(IF(column_name IN ('target_type', 'target_id'), IFNULL(character_maximum_length, 0), 0)), 128),
+         MAX(IF(extra LIKE '%auto_increment%', CONCAT('`', REPLACE(column_name, '`', '``'), '`'), NULL))
+    INTO @dblock_columns, @dblock_bytes, @dblock_plain, @dblock_width, @dblock_counter FROM information_schema.columns
+   WHERE table_schema = DATABASE() AND table_name = p_table AND IFNULL(generation_expression, '') = '' AND NOT column_name <=> v_made_up;
+END;
+-- +goose StatementEnd
+
+DROP PROCEDURE IF EXISTS dblock_find_obstacle;
+-- +goose StatementBegin
+-- dblock_find_obstacle looks for what a copy of the table would not show, or would show without its cure.
+CREATE PROCEDURE dblock_find_obstacle()
+SQL SECURITY INVOKER
+BEGIN
+  SELECT CONCAT('the column name ', GROUP_CONCAT(column_name SEPARATOR ', '), ' is needed. Rename yours: ALTER TABLE config_log_quartz ',
+           GROUP_CONCAT(IF(VERSION() NOT LIKE '5.%', CONCAT('RENAME COLUMN `', column_name, '` TO `my_', column_name, '`'),
+             CONCAT('CHANGE `', column_name, '` `my_', column_name, '` ', CONVERT(column_type USING utf8mb4), IFNULL(CONCAT(' COLLATE ', collation_name), ''),
+                    IF(is_nullable = 'NO', ' NOT NULL', ' NULL'),
+                    IFNULL(CONCAT(' DEFAULT ', IF(column_default LIKE 'CURRENT\_TIMESTAMP%', CONVERT(column_default USING utf8mb4),
+                                                  NULLIF(QUOTE(CONVERT(column_default USING utf8mb4)), 'NULL'))), ''),
+                    IF(extra = '', '', CONCAT(' ', extra)))) SEPARATOR ', '), ';')
+    INTO @dblock_refusal FROM information_schema.columns
+   WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz'
+     AND (LOCATE(CONCAT('ADD ', LOWER(column_name), ' '), CAST(@dblock_change AS BINARY)) OR LOWER(column_name) LIKE 'dblock\_%');
+
+  -- A foreign key pins a column's type and its index. Moving a row would fail, or delete the rows that refer to it.
+  IF @dblock_refusal IS NULL THEN
+    SELECT MIN(CONCAT('a foreign key keeps the table from changing. Drop it: ALTER TABLE ',
+                      IF(k.table_schema = DATABASE(), '', CONCAT('`', REPLACE(k.table_schema, '`', '``'), '`.')),
+                      '`', REPLACE(k.table_name, '`', '``'), '` DROP FOREIGN KEY `', REPLACE(k.constraint_name, '`', '``'), '`;'))
+      INTO @dblock_refusal
+      FROM (SELECT table_schema, table_name, constraint_name, column_name AS ours, FALSE AS inward FROM information_schema.key_column_usage
+             WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND referenced_table_name IS NOT NULL
+            UNION ALL
+            SELECT table_schema, table_name, constraint_name, referenced_column_name, TRUE FROM information_schema.key_column_usage
+             WHERE referenced_table_schema = DATABASE() AND referenced_table_name = 'config_log_quartz') AS k
+     WHERE k.inward AND @dblock_surplus > 0
+        OR LOCATE(CONCAT('MODIFY ', LOWER(k.ours), ' '), CAST(@dblock_change AS BINARY))
+        OR EXISTS (SELECT 1 FROM information_schema.statistics
+                    WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND seq_in_index = 1 AND HEX(column_name) = HEX(k.ours)
+                      AND LOCATE(CONCAT('`', index_name, '`'), CAST(@dblock_name_keys AS BINARY)));
+  END IF;
+
+  -- An earlier attempt may have left this table, before a column was added or renamed.
+  IF @dblock_refusal IS NULL AND @dblock_surplus > 0 THEN
+    BEGIN
+      DECLARE EXIT HANDLER FOR 1146 BEGIN END;
+      DECLARE EXIT HANDLER FOR 1054 SET @dblock_refusal =
+        'dblock_set_aside lacks a column of config_log_quartz. Move it away: ALTER TABLE dblock_set_aside RENAME TO old_set_aside;';
+      CALL dblock_run(CONCAT('DO EXISTS (SELECT ', @dblock_columns, ' FROM dblock_set_aside)'));
+    END;
+  END IF;
+END;
+-- +goose StatementEnd
+
+DROP PROCEDURE IF EXISTS dblock_try_triggers;
+-- +goose StatementBegin
+-- dblock_try_triggers finds a trigger that the new collation or the new columns would break. SQL cannot
+-- put a trigger on the copy. So each stretch of its text that parses is prepared against the copy, and not run.
+CREATE PROCEDURE dblock_try_triggers()
+SQL SECURITY INVOKER
+BEGIN
+  DECLARE v_name, v_rest, v_piece LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+  DECLARE its_triggers CURSOR FOR SELECT trigger_name, action_statement FROM information_schema.triggers
+    WHERE event_object_schema = DATABASE() AND event_object_table = 'config_log_quartz';
+  DECLARE EXIT HANDLER FOR NOT FOUND BEGIN END;
+  SET @dblock.target_type = 'name', @dblock.target_id = 'name';
+  OPEN its_triggers;
+  LOOP
+    FETCH its_triggers INTO v_name, v_rest;
+    SET v_rest = REPLACE(REPLACE(REPLACE(REPLACE(v_rest, '`', ''), '\n', ' \n '), '\t', ' '), 'config_log_quartz', 'dblock_try_config_log_quartz'),
+        v_rest = REPLACE(REPLACE(REPLACE(REPLACE(v_rest, 'NEW.', '@dblock.'), 'new.', '@dblock.'), 'OLD.', '@dblock.'), 'old.', '@dblock.');
+    WHILE v_rest <> '' DO
+      BEGIN
+        DECLARE CONTINUE HANDLER FOR 1136, 1267, 1270, 1271 SET @dblock_refusal = CONCAT('the trigger ', v_name,
+          ' would fail. Have it compare names with COLLATE utf8mb4_unicode_520_ci, and list the columns that it copies');
+        DECLARE CONTINUE HANDLER FOR SQLEXCEPTION BEGIN END;
+        SET v_piece = SUBSTRING_INDEX(v_rest, ';', 1), @dblock_sql = v_piece;
+        PREPARE dblock_step FROM @dblock_sql;
+        SET @dblock_sql = CONCAT('DO ', LEFT(v_piece, LOCATE(' THEN', v_piece)));
+        PREPARE dblock_step FROM @dblock_sql;
+      END;
+      SET v_rest = LTRIM(SUBSTRING(v_rest, LOCATE(' ', CONCAT(v_rest, ' ')) + 1));
+    END WHILE;
+  END LOOP;
+END;
+-- +goose StatementEnd
+
+DROP PROCEDURE IF EXISTS dblock_try_writes;
+-- +goose StatementBegin
+-- dblock_try_writes writes as a first lock and the setting aside will, and rolls that back.
+CREATE PROCEDURE dblock_try_writes(p_table VARCHAR(64) CHARACTER SET utf8mb4)
+SQL SECURITY INVOKER
+BEGIN
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+  SET sql_mode = CONCAT(@@sql_mode, ',NO_AUTO_VALUE_ON_ZERO'); -- A counter is not rolled back, so it is given 0.
+  START TRANSACTION;
+  -- Rows are locked in the order of the old procedure's scan, so as not to deadlock with it.
+  SET @dblock_sql = CONCAT('SELECT IFNULL(MAX(target_type), "sys"), LEFT(UUID(), 8), COUNT(lock_date)
+    INTO @dblock.target_type, @dblock.target_id, @dblock_sql FROM ', p_table, ' FOR UPDATE');
+  PREPARE dblock_step FROM @dblock_sql; EXECUTE dblock_step;
+
+  -- The key is digits, since it may have been a number so far.
+  SET @dblock_sql = CONCAT('INSERT INTO ', p_table, ' SET id_key = CONV(@dblock.target_id, 16, 10) DIV 2,
+    target_type = @dblock.target_type, target_id = @dblock.target_id, expire_date = NOW(), lock_date = NOW(),
+    created_by = "dblock", created_date = NOW(), updated_by = "dblock", updated_date = NOW()',
+    IFNULL(CONCAT(', ', NULLIF(@dblock_counter, '`id_key`'), ' = 0'), ''), ' ON DUPLICATE KEY UPDATE id_key = id_key');
+  PREPARE dblock_step FROM @dblock_sql; EXECUTE dblock_step;
+
+  SET @dblock_sql = CONCAT('UPDATE ', p_table, ' q SET lock_date = NOW(), expire_date = NOW() + INTERVAL 1 MINUTE, updated_by = "dblock"
+    WHERE ', @dblock_id, ' = CONVERT(@dblock.target_id USING utf8mb4)');
+  PREPARE dblock_step FROM @dblock_sql; EXECUTE dblock_step;
+
+  SET @dblock_sql = CONCAT('DELETE q FROM ', p_table, ' q WHERE @dblock_surplus > 0 AND (NOT ', @dblock_usable, ' OR (', @dblock_type, ', ', @dblock_id, ') IN
+    (SELECT t, i FROM (SELECT ', @dblock_type, ' t, ', @dblock_id, ' i FROM ', p_table, ' q WHERE ', @dblock_usable, ' GROUP BY t, i HAVING COUNT(*) > 1 LIMIT 100) twins))');
+  PREPARE dblock_step FROM @dblock_sql; EXECUTE dblock_step;
+  DEALLOCATE PREPARE dblock_step;
+  ROLLBACK AND NO CHAIN NO RELEASE;
+END;
+-- +goose StatementEnd
+
+DROP PROCEDURE IF EXISTS dblock_rehearse;
+-- +goose StatementBegin
+-- dblock_rehearse leaves in @dblock_refusal what would stop the change, or else makes ready for it.
+-- With @dblock_check set, it changes nothing, and leaves the adopted copy for "dblock migrate check".
+CREATE PROCEDURE dblock_rehearse()
+SQL SECURITY INVOKER
+BEGIN
+  DECLARE v_table_wait BIGINT DEFAULT @@lock_wait_timeout;
+  DECLARE v_row_wait BIGINT DEFAULT @@innodb_lock_wait_timeout;
+  DECLARE v_concat BIGINT UNSIGNED DEFAULT @@group_concat_max_len;
+  DECLARE v_safe BOOLEAN DEFAULT @@sql_safe_updates;
+  DECLARE v_shown BOOLEAN /*!80030 DEFAULT @@show_gipk_in_create_table_and_information_schema */;
+  DECLARE v_engine, v_step TEXT CHARACTER SET utf8mb4;
+  DECLARE v_copied BOOLEAN DEFAULT FALSE;
+  DECLARE v_condition INT;
+  SET @dblock_patience = v_table_wait, lock_wait_timeout = 1, innodb_lock_wait_timeout = 1, group_concat_max_len = 1000000, sql_safe_updates = FALSE
+    /*!80030 , show_gipk_in_create_table_and_information_schema = TRUE */;
+
+  rehearsal: BEGIN
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN
+      -- Warnings can come before the error, and MariaDB's notes of the line after it.
+      GET DIAGNOSTICS v_condition = NUMBER;
+      REPEAT
+        GET DIAGNOSTICS CONDITION v_condition @dblock_errno = MYSQL_ERRNO, @dblock_refusal = MESSAGE_TEXT;
+        SET v_condition = v_condition - 1;
+      UNTIL @dblock_errno <> 4094 OR v_condition = 0 END REPEAT;
+      SET @dblock_refusal = CONCAT(v_step, ': ', REPLACE(CONVERT(@dblock_refusal USING utf8mb4), 'dblock_try_', ''));
+    END;
+
+    SET v_step = 'checking the server';
+    CALL dblock_run('/*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */ DO 0');
+
+    SET v_step = 'reading config_log_quartz';
+    SELECT MAX(IFNULL(engine, table_type)) INTO v_engine FROM information_schema.tables
+     WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz';
+    SELECT COUNT(*) = 3 INTO @dblock_adopted FROM information_schema.columns
+     WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND column_name IN ('grant_state', 'tick_max_attempts', 'run_detail');
+
+    IF v_engine IS NULL THEN
+      IF @dblock_check THEN LEAVE rehearsal; END IF;
+      -- A new database starts from the recipe's columns too, so that there is one way to the final table.
+      SET v_step = 'creating config_log_quartz';
+      CREATE TABLE IF NOT EXISTS config_log_quartz (
+        id_key       VARCHAR(128) NOT NULL,
+        target_type  VARCHAR(128) NOT NULL,
+        target_id    VARCHAR(128) NOT NULL,
+        lock_date    TIMESTAMP NULL,
+        expire_date  TIMESTAMP NULL,
+        created_by   VARCHAR(128),
+        created_date TIMESTAMP NULL,
+        updated_by   VARCHAR(128),
+        updated_date TIMESTAMP NULL,
+        PRIMARY KEY (target_type, target_id)
+      ) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+      CALL dblock_plan('config_log_quartz');
+      LEAVE rehearsal;
+    ELSEIF v_engine = 'VIEW' THEN
+      SET @dblock_refusal = 'config_log_quartz is a view. Give that name to the table behind it, or install dblock where that table is';
+      LEAVE rehearsal;
+    END IF;
+
+    IF NOT @dblock_adopted THEN
+      CALL dblock_plan('config_log_quartz');
+      CALL dblock_run(CONCAT('SELECT COUNT(*) - COUNT(DISTINCT ', @dblock_type, ', ', @dblock_id, ', NULLIF(', @dblock_usable, ', FALSE))
+        INTO @dblock_surplus FROM config_log_quartz q'));
+      CALL dblock_find_obstacle();
+      IF @dblock_refusal IS NOT NULL THEN LEAVE rehearsal; END IF;
+
+      SET v_step = 'changing a copy of config_log_quartz';
+      DROP TABLE IF EXISTS dblock_try_config_log_quartz;
+      SET v_copied = TRUE;
+      BEGIN
+        DECLARE EXIT HANDLER FOR 1173, 3750 BEGIN
+          CALL dblock_run(CONCAT('CREATE TABLE dblock_try_config_log_quartz ', @dblock_plain));
+          IF EXISTS (SELECT 1 FROM information_schema.partitions
+                      WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND partition_name IS NOT NULL) THEN
+            SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 1503;
+          END IF;
+        END;
+        CALL dblock_run('CREATE TABLE dblock_try_config_log_quartz LIKE config_log_quartz');
+      END;
+      CALL dblock_plan('dblock_try_config_log_quartz');
+      CALL dblock_run(CONCAT('ALTER TABLE dblock_try_config_log_quartz ', @dblock_alter));
+      CALL dblock_plan('config_log_quartz');
+
+      -- A duplicate name is expected. A clash in another unique key must fail, which the NULL sees to.
+      SET v_step = 'converting the rows of config_log_quartz';
+      CALL dblock_run(CONCAT('INSERT INTO dblock_try_config_log_quartz (', @dblock_columns, ') SELECT ', @dblock_columns, '
+        FROM config_log_quartz q WHERE ', @dblock_usable, '
+        ON DUPLICATE KEY UPDATE token = IF(dblock_try_config_log_quartz.target_type = VALUES(target_type)
+                                       AND dblock_try_config_log_quartz.target_id = VALUES(target_id), 0, NULL)'));
+      CALL dblock_try_triggers();
+      IF @dblock_refusal IS NOT NULL THEN LEAVE rehearsal; END IF;
+
+      -- Only the table itself has its triggers and foreign keys, and only InnoDB can roll back.
+      SET v_step = 'trying a first lock, and moving duplicate rows';
+      CALL dblock_run(CONCAT('CALL dblock_try_writes("', IF(v_engine = 'InnoDB', '', 'dblock_try_'), 'config_log_quartz")'));
+    END IF;
+    IF @dblock_check OR @dblock_adopted AND v_engine = 'InnoDB' THEN LEAVE rehearsal; END IF;
+
+    -- This waits for open transactions, while the old procedure still works.
+    -- Changing the engine makes it a copy: altering a busy MyISAM table in place can hang it for good.
+    SET v_step = 'altering config_log_quartz';
+    BEGIN
+      -- The server lets no ALTER leave a table without a key. This waits as well, and changes nothing.
+      DECLARE EXIT HANDLER FOR 1173, 3750
+        CALL dblock_run('RENAME TABLE config_log_quartz TO dblock_try_name, dblock_try_name TO config_log_quartz');
+      CALL dblock_run(CONCAT('ALTER TABLE config_log_quartz COMMENT "dblock: one row for each lock. Read it with proc_dm_status"',
+                             IF(v_engine = 'InnoDB', '', ', ENGINE = InnoDB, ROW_FORMAT = DYNAMIC')));
+      IF v_engine <> 'InnoDB' AND NOT @dblock_adopted THEN
+        SET v_step = 'trying a first lock, and moving duplicate rows';
+        CALL dblock_run('CALL dblock_try_writes("config_log_quartz")');
+      END IF;
+    END;
+  END;
+
+  IF @dblock_errno = 1193 THEN
+    SET @dblock_refusal = 'this MariaDB has no innodb_snapshot_isolation, which the procedures set. Upgrade it to 11.4.2 or later';
+  ELSEIF @dblock_errno = 1503 THEN
+    SET @dblock_refusal = 'the names cannot be the primary key of these partitions. Merge them: ALTER TABLE config_log_quartz REMOVE PARTITIONING;';
+  ELSEIF @dblock_errno = 1048 AND LOCATE('token', @dblock_refusal) THEN
+    SET @dblock_refusal = 'two rows would clash in a unique key of yours, once case and accents do not matter. Change one, or drop the key';
+  ELSEIF @dblock_errno = 1364 THEN
+    SELECT IFNULL(CONCAT('a new lock has no value for the column ', GROUP_CONCAT(column_name SEPARATOR ', '), '. Give it one: ALTER TABLE config_log_quartz ',
+             GROUP_CONCAT(IF(numeric_precision IS NOT NULL OR data_type IN ('char', 'varchar'), 'ALTER `', 'MODIFY `'), REPLACE(column_name, '`', '``'), '` ',
+               CASE WHEN numeric_precision IS NOT NULL THEN 'SET DEFAULT 0' WHEN data_type IN ('char', 'varchar') THEN "SET DEFAULT ''"
+                    ELSE CONCAT(CONVERT(column_type USING utf8mb4), IFNULL(CONCAT(' COLLATE ', collation_name), ''), ' NULL') END SEPARATOR ', '), ';'), @dblock_refusal)
+      INTO @dblock_refusal FROM information_schema.columns
+     WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND is_nullable = 'NO' AND column_default IS NULL
+       AND extra IN ('', 'INVISIBLE') AND data_type <> 'enum' AND NOT LOCATE(CONCAT('MODIFY ', LOWER(column_name), ' '), CAST(@dblock_change AS BINARY));
+  END IF;
+  -- A server's default mode refuses to alter a table whose columns default to a zero date.
+  IF @dblock_refusal IS NOT NULL AND EXISTS (SELECT 1 FROM information_schema.columns
+       WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND column_default LIKE '%0000-00-00%') THEN
+    SET @dblock_refusal = REPLACE(CONVERT(@dblock_refusal USING utf8mb4), ': ALTER TABLE', ": SET sql_mode = ''; ALTER TABLE");
+  END IF;
+
+  SET lock_wait_timeout = v_table_wait, innodb_lock_wait_timeout = v_row_wait, group_concat_max_len = v_concat, sql_safe_updates = v_safe
+    /*!80030 , show_gipk_in_create_table_and_information_schema = v_shown */;
+  IF v_copied AND @dblock_check IS NULL THEN DROP TABLE IF EXISTS dblock_try_config_log_quartz; END IF;
+  IF @dblock_refusal IS NOT NULL THEN SELECT @dblock_refusal AS refused; END IF;
+END;
+-- +goose StatementEnd
+
+CALL dblock_rehearse();
+DROP PROCEDURE dblock_rehearse;
+DROP PROCEDURE dblock_try_writes;
+DROP PROCEDURE dblock_try_triggers;
+DROP PROCEDURE dblock_find_obstacle;
+DROP PROCEDURE dblock_plan;
+DROP PROCEDURE dblock_run;
+
+-- Outside a procedure SQL has no IF, and an unknown column is an error whose text we can choose.
+SET @dblock_sql = IFNULL(CONCAT('SELECT `dblock: ', REPLACE(CONVERT(@dblock_refusal USING utf8mb4), '`', '``'), '`'), 'DO 0');
+SET sql_mode = @dblock_sql_mode, character_set_client = @dblock_client, collation_connection = @dblock_collation;
+PREPARE dblock_verdict FROM @dblock_sql;
+DEALLOCATE PREPARE dblock_verdict;
+SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', character_set_client = utf8mb4, collation_connection = utf8mb4_unicode_520_ci;
 
 CREATE TABLE IF NOT EXISTS dblock_runs (
   target_type VARCHAR(128) NOT NULL,
@@ -37,166 +412,110 @@ CREATE TABLE IF NOT EXISTS dblock_runs (
   COMMENT 'dblock: earlier runs. Read them with proc_dm_history';
 
 DROP PROCEDURE IF EXISTS dblock_adopt;
-
 -- +goose StatementBegin
 CREATE PROCEDURE dblock_adopt()
 SQL SECURITY INVOKER
-adopt: BEGIN
-  DECLARE v_tries INT DEFAULT 0;
-  DECLARE v_again BOOLEAN;
-  DECLARE v_width BIGINT;
-  DECLARE v_keys TEXT CHARACTER SET utf8mb4;
-  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+BEGIN
+  DECLARE v_safe BOOLEAN DEFAULT @@sql_safe_updates;
+  DECLARE v_clashes INT DEFAULT 0;
+  DECLARE v_rank, v_rows TEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; SET sql_safe_updates = v_safe; RESIGNAL; END;
+  SET sql_safe_updates = FALSE;
 
-  IF EXISTS (SELECT 1 FROM information_schema.columns
-              WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND column_name = 'grant_state') THEN
-    -- If the old procedure was put back for a while, its grants on rows that were leases count as classic.
-    UPDATE config_log_quartz SET kind = 'classic', grant_state = 'none', request_id = NULL, expires_at = NULL
-     WHERE kind = 'lease' AND updated_by <> 'dblock' AND UNIX_TIMESTAMP(expire_date) > UNIX_TIMESTAMP(updated_date)
-       AND (expires_at > UTC_TIMESTAMP(6)) IS NOT TRUE;
-    LEAVE adopt;
-  END IF;
+  -- Of each name's rows, the one that holds the lock longest ranks highest, and stays.
+  SET v_rank = 'CAST(CONCAT(IFNULL(1 + (UNIX_TIMESTAMP(q.expire_date) > IFNULL(UNIX_TIMESTAMP(q.updated_date), 0)), 0),
+                            LPAD(IFNULL(FLOOR(UNIX_TIMESTAMP(q.expire_date)), 0), 11, "0"), LEFT(IFNULL(HEX(q.id_key), ""), 120)) AS BINARY)';
 
-  -- An empty table with the right key has nothing to set aside, now or later.
-  SELECT EXISTS (SELECT 1 FROM config_log_quartz) OR NOT EXISTS (
-           SELECT 1 FROM information_schema.statistics
-            WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND index_name = 'PRIMARY'
-           HAVING GROUP_CONCAT(column_name ORDER BY seq_in_index) = 'target_type,target_id')
-    INTO v_again;
-
-  IF v_again THEN
-    -- First make the names compare as they will from now on.
-    -- A unique key on the names would stop that, where two of them become one.
-    SELECT GREATEST(MAX(character_maximum_length), 128) INTO v_width FROM information_schema.columns
-     WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND column_name IN ('target_type', 'target_id');
-    SELECT GROUP_CONCAT(DISTINCT 'DROP INDEX `', REPLACE(index_name, '`', '``'), '`, ' SEPARATOR '') INTO v_keys
-      FROM information_schema.statistics
-     WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND column_name IN ('target_type', 'target_id')
-       AND (non_unique = 0 OR index_name = 'dblock_names');
-    SET @dblock_ddl = CONCAT('ALTER TABLE config_log_quartz ', IFNULL(v_keys, ''),
-      'MODIFY target_type VARCHAR(', v_width, ') CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci NULL, ',
-      'MODIFY target_id VARCHAR(', v_width, ') CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci NULL, ',
-      'ADD INDEX dblock_names (target_type(128), target_id(128)), ROW_FORMAT = DYNAMIC');
-    PREPARE dblock_ddl FROM @dblock_ddl;
-    EXECUTE dblock_ddl;
-  END IF;
-
-  -- A call of the old procedure that was under way can still add a duplicate, and fail the last step.
-  REPEAT
-    SET v_again = FALSE, v_tries = v_tries + 1;
-
-    IF EXISTS (SELECT 1 FROM config_log_quartz GROUP BY target_type, target_id
-               HAVING COUNT(*) > 1 OR (CHAR_LENGTH(target_type) <= 128 AND CHAR_LENGTH(target_id) <= 128) IS NOT TRUE) THEN
-      CREATE TABLE IF NOT EXISTS dblock_set_aside LIKE config_log_quartz;
-      START TRANSACTION;
-      SELECT COUNT(*) INTO v_width FROM config_log_quartz FOR UPDATE;
-
-      INSERT INTO dblock_set_aside SELECT * FROM config_log_quartz
-       WHERE (CHAR_LENGTH(target_type) <= 128 AND CHAR_LENGTH(target_id) <= 128) IS NOT TRUE;
-      DELETE FROM config_log_quartz
-       WHERE (CHAR_LENGTH(target_type) <= 128 AND CHAR_LENGTH(target_id) <= 128) IS NOT TRUE;
-
-      -- Of each name's rows, the one that holds the lock longest stays.
-      BEGIN
-        DECLARE v_type, v_id VARCHAR(128) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
-        DECLARE v_spare BIGINT;
-        DECLARE duplicated CURSOR FOR
-          SELECT target_type, target_id, COUNT(*) - 1 FROM config_log_quartz GROUP BY target_type, target_id HAVING COUNT(*) > 1;
-        DECLARE EXIT HANDLER FOR NOT FOUND BEGIN END;
-        OPEN duplicated;
-        LOOP
-          FETCH duplicated INTO v_type, v_id, v_spare;
-          INSERT INTO dblock_set_aside SELECT * FROM config_log_quartz WHERE target_type = v_type AND target_id = v_id
-           ORDER BY UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0), UNIX_TIMESTAMP(expire_date), HEX(id_key),
-                    HEX(target_type), HEX(target_id), lock_date, created_by, created_date, updated_by, updated_date
-           LIMIT v_spare;
-          DELETE FROM config_log_quartz WHERE target_type = v_type AND target_id = v_id
-           ORDER BY UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0), UNIX_TIMESTAMP(expire_date), HEX(id_key),
-                    HEX(target_type), HEX(target_id), lock_date, created_by, created_date, updated_by, updated_date
-           LIMIT v_spare;
-        END LOOP;
-      END;
-      COMMIT AND NO CHAIN NO RELEASE;
-    END IF;
-
-    -- A primary key that users added stays as a unique key. One that MySQL generated goes.
-    SELECT CASE GROUP_CONCAT(column_name ORDER BY seq_in_index)
-             WHEN 'target_type,target_id' THEN 'DROP PRIMARY KEY, '
-             WHEN 'my_row_id' THEN 'DROP PRIMARY KEY, DROP COLUMN my_row_id, '
-             ELSE CONCAT('DROP PRIMARY KEY, ADD UNIQUE (',
-                         GROUP_CONCAT('`', REPLACE(column_name, '`', '``'), '`' ORDER BY seq_in_index), '), ') END
-      INTO v_keys FROM information_schema.statistics
-     WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND index_name = 'PRIMARY';
-    SELECT CONCAT(IFNULL(v_keys, ''), IF(COUNT(*) > 0, 'DROP INDEX dblock_names, ', '')) INTO v_keys
-      FROM information_schema.statistics
-     WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND index_name = 'dblock_names';
-
-    SET @dblock_ddl = CONCAT('ALTER TABLE config_log_quartz ', v_keys, '
-      MODIFY id_key       VARCHAR(128) NOT NULL,
-      MODIFY target_type  VARCHAR(128) NOT NULL,
-      MODIFY target_id    VARCHAR(128) NOT NULL,
-      MODIFY lock_date    TIMESTAMP NULL DEFAULT NULL,
-      MODIFY expire_date  TIMESTAMP NULL DEFAULT NULL,
-      MODIFY created_by   VARCHAR(128),
-      MODIFY created_date TIMESTAMP NULL DEFAULT NULL,
-      MODIFY updated_by   VARCHAR(128),
-      MODIFY updated_date TIMESTAMP NULL DEFAULT NULL,
-      ADD token             BIGINT NOT NULL DEFAULT 0 COMMENT "Of the latest grant",
-      ADD kind              ENUM("classic", "lease") NOT NULL DEFAULT "classic",
-      ADD grant_state       ENUM("none", "current", "released") NOT NULL DEFAULT "none" COMMENT "none: never granted, or forced",
-      ADD owner             VARCHAR(255),
-      ADD request_id        VARBINARY(255),
-      ADD granted_at        DATETIME(6) COMMENT "UTC, as is every column that ends in _at",
-      ADD expires_at        DATETIME(6) COMMENT "Others are kept out until then, by the grant or its minimum hold",
-      ADD changed_at        DATETIME(6) COMMENT "The last grant, renewal or release",
-      ADD touches           BIGINT NOT NULL DEFAULT 0 COMMENT "Raised by renew and guard, so that they always write",
-      ADD pause_reason      VARCHAR(1024) COMMENT "NULL unless paused",
-      ADD last_tick_ms      BIGINT COMMENT "The last tick granted, which the tick_ columns describe",
-      ADD tick_attempts     INT NOT NULL DEFAULT 0,
-      ADD tick_max_attempts INT NOT NULL DEFAULT 0,
-      ADD tick_succeeded    BOOLEAN NOT NULL DEFAULT FALSE,
-      ADD last_success_at   DATETIME(6),
-      ADD run_no            BIGINT NOT NULL DEFAULT 0 COMMENT "Counts runs. The run_ columns describe the latest",
-      ADD run_token         BIGINT,
-      ADD run_tick_ms       BIGINT,
-      ADD run_attempt       INT,
-      ADD run_owner         VARCHAR(255),
-      ADD run_started_at    DATETIME(6),
-      ADD run_ended_at      DATETIME(6),
-      ADD run_outcome       ENUM("running", "succeeded", "failed"),
-      ADD run_detail        VARCHAR(1024),
-      ADD PRIMARY KEY (target_type, target_id),
-      ROW_FORMAT = DYNAMIC, DEFAULT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci');
+  adopting: LOOP
     BEGIN
-      DECLARE EXIT HANDLER FOR 1062, 1138, 1265 BEGIN IF v_tries = 5 THEN RESIGNAL; END IF; SET v_again = TRUE; END;
-      PREPARE dblock_ddl FROM @dblock_ddl;
-      EXECUTE dblock_ddl;
+      -- There is no old procedure to go back to, so a lock is waited for however long it takes.
+      DECLARE EXIT HANDLER FOR 1205, 1213 ROLLBACK AND NO CHAIN NO RELEASE;
+      -- A call of the old procedure that was under way can still add a duplicate, and fail the ALTER.
+      DECLARE EXIT HANDLER FOR 1062, 1138, 1265 BEGIN
+        ROLLBACK AND NO CHAIN NO RELEASE;
+        SET v_clashes = v_clashes + 1;
+        IF v_clashes = 5 THEN RESIGNAL; END IF;
+      END;
+
+      IF @dblock_adopted THEN
+        -- If the old procedure was put back for a while, its grants on rows that were leases count as classic.
+        UPDATE config_log_quartz SET kind = 'classic', grant_state = 'none', request_id = NULL, expires_at = NULL
+         WHERE kind = 'lease' AND updated_by <> 'dblock' AND UNIX_TIMESTAMP(expire_date) > UNIX_TIMESTAMP(updated_date)
+           AND (expires_at > UTC_TIMESTAMP(6)) IS NOT TRUE;
+        LEAVE adopting;
+      END IF;
+
+      IF @dblock_surplus > 0 OR v_clashes > 0 THEN
+        DROP TABLE IF EXISTS dblock_try_set_aside, dblock_try_twins;
+        IF NOT EXISTS (SELECT 1 FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = 'dblock_set_aside') THEN
+          BEGIN
+            DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN
+              DROP TABLE IF EXISTS dblock_try_set_aside;
+              SET @dblock_sql = CONCAT('CREATE TABLE dblock_try_set_aside ', @dblock_plain);
+              PREPARE dblock_step FROM @dblock_sql; EXECUTE dblock_step;
+            END;
+            CREATE TABLE dblock_try_set_aside LIKE config_log_quartz;
+            SET @dblock_sql = CONCAT('ALTER TABLE dblock_try_set_aside ', @dblock_name_keys,
+              'MODIFY target_type VARCHAR(', @dblock_width, ') CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci NULL, ',
+              'MODIFY target_id VARCHAR(', @dblock_width, ') CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci NULL, ',
+              'ADD INDEX dblock_names (target_type(128), target_id(128)), ROW_FORMAT = DYNAMIC');
+            PREPARE dblock_step FROM @dblock_sql; EXECUTE dblock_step;
+          END;
+          RENAME TABLE dblock_try_set_aside TO dblock_set_aside;
+        END IF;
+        CREATE TABLE dblock_try_twins (t VARCHAR(128) NOT NULL, i VARCHAR(128) NOT NULL, best VARBINARY(255), PRIMARY KEY (t, i))
+          ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+
+        START TRANSACTION;
+        SELECT COUNT(*) INTO @dblock_sql FROM config_log_quartz FOR UPDATE;
+        SET @dblock_sql = CONCAT('INSERT INTO dblock_try_twins SELECT ', @dblock_type, ' t, ', @dblock_id, ' i, MAX(', v_rank, ')
+          FROM config_log_quartz q WHERE ', @dblock_usable, ' GROUP BY t, i HAVING COUNT(*) > 1');
+        PREPARE dblock_step FROM @dblock_sql; EXECUTE dblock_step;
+
+        -- One pass moves nearly all. Rows of equal rank can only be told apart by LIMIT, a name at a time.
+        SET v_rows = CONCAT('NOT ', @dblock_usable, ' OR ', v_rank, ' < (SELECT best FROM dblock_try_twins w WHERE w.t = ', @dblock_type, ' AND w.i = ', @dblock_id, ')');
+        BEGIN
+          DECLARE v_spare BIGINT;
+          DECLARE v_type, v_id VARCHAR(128) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+          DECLARE tied CURSOR FOR
+            SELECT CONVERT(target_type USING utf8mb4) COLLATE utf8mb4_unicode_520_ci t, CONVERT(target_id USING utf8mb4) COLLATE utf8mb4_unicode_520_ci i,
+                   COUNT(*) - 1 FROM config_log_quartz GROUP BY t, i HAVING COUNT(*) > 1;
+          DECLARE EXIT HANDLER FOR NOT FOUND BEGIN END;
+          LOOP
+            SET v_rows = CONCAT(' FROM config_log_quartz WHERE ', REPLACE(v_rows, 'q.', 'config_log_quartz.')),
+                @dblock_sql = CONCAT('INSERT INTO dblock_set_aside (', @dblock_columns, ') SELECT ', @dblock_columns, v_rows);
+            PREPARE dblock_step FROM @dblock_sql; EXECUTE dblock_step;
+            SET @dblock_sql = CONCAT('DELETE', v_rows);
+            PREPARE dblock_step FROM @dblock_sql; EXECUTE dblock_step;
+
+            IF v_spare IS NULL THEN OPEN tied; END IF;
+            FETCH tied INTO v_type, v_id, v_spare;
+            SET @dblock.target_type = v_type, @dblock.target_id = v_id,
+                v_rows = CONCAT(@dblock_type, ' = @dblock.target_type AND ', @dblock_id, ' = @dblock.target_id
+                  ORDER BY CAST(target_type AS BINARY), CAST(target_id AS BINARY), lock_date, UNHEX(SHA2(CONCAT_WS(",", ', @dblock_bytes, '), 256)) LIMIT ', v_spare);
+          END LOOP;
+        END;
+        COMMIT AND NO CHAIN NO RELEASE;
+        DROP TABLE dblock_try_twins;
+      END IF;
+
+      SET @dblock_sql = CONCAT('ALTER TABLE config_log_quartz ', @dblock_alter);
+      PREPARE dblock_step FROM @dblock_sql; EXECUTE dblock_step;
+      DEALLOCATE PREPARE dblock_step;
+      LEAVE adopting;
     END;
-  UNTIL NOT v_again END REPEAT;
-  DEALLOCATE PREPARE dblock_ddl;
+  END LOOP;
+  SET sql_safe_updates = v_safe;
 END;
 -- +goose StatementEnd
-
--- These two come while the old procedure still works. They fail for a table that is not the
--- recipe's or an account that may not alter it, and the ALTER waits for open transactions.
-DO (SELECT COUNT(id_key) + COUNT(target_type) + COUNT(target_id) + COUNT(lock_date) + COUNT(expire_date)
-         + COUNT(created_by) + COUNT(created_date) + COUNT(updated_by) + COUNT(updated_date)
-      FROM config_log_quartz WHERE FALSE);
--- Changing the engine makes it a copy: altering a busy MyISAM table in place can hang it for good.
-SET @dblock_ddl = (
-  SELECT CONCAT('ALTER TABLE config_log_quartz COMMENT "dblock: one row for each lock. Read it with proc_dm_status"',
-                IF(MAX(engine) = 'InnoDB', '', ', ENGINE = InnoDB, ROW_FORMAT = DYNAMIC'))
-    FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz');
-PREPARE dblock_ddl FROM @dblock_ddl;
-EXECUTE dblock_ddl;
-DEALLOCATE PREPARE dblock_ddl;
 
 -- Callers get error 1305 from here until the next migration, rather than a grant from a table in flux.
 DROP PROCEDURE IF EXISTS proc_dm_lock;
 CALL dblock_adopt();
 DROP PROCEDURE dblock_adopt;
 
-SET sql_mode = @dblock_sql_mode, @dblock_sql_mode = NULL, @dblock_ddl = NULL;
+SET sql_mode = @dblock_sql_mode, character_set_client = @dblock_client, collation_connection = @dblock_collation;
+SET @dblock_sql_mode = NULL, @dblock_client = NULL, @dblock_collation = NULL;
 
 -- +goose Down
 -- The tables stay, with their rows. Only "dblock migrate down --drop-data" drops them.
