@@ -61,13 +61,40 @@ CREATE TABLE IF NOT EXISTS dblock_bookmarks (
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
   COMMENT 'dblock: the lock at which proc_dm_prune goes on';
 
+DROP PROCEDURE IF EXISTS dblock_alter;
+-- +goose StatementBegin
+-- dblock_alter runs @dblock_ddl. An ALTER waits for open transactions, and all callers queue behind it.
+-- So it waits a second at a time, and lets them through in between, for lock_wait_timeout in all.
+CREATE PROCEDURE dblock_alter()
+SQL SECURITY INVOKER
+BEGIN
+  DECLARE v_patience BIGINT DEFAULT @@lock_wait_timeout;
+  DECLARE v_start BIGINT DEFAULT UNIX_TIMESTAMP();
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN SET lock_wait_timeout = v_patience; RESIGNAL; END;
+  SET lock_wait_timeout = 1;
+  waiting: LOOP
+    BEGIN
+      -- An online ALTER can also meet a caller's passing duplicate, which is 1062.
+      DECLARE EXIT HANDLER FOR 1062, 1205, 1213 IF UNIX_TIMESTAMP() - v_start >= v_patience THEN RESIGNAL; END IF;
+      PREPARE dblock_ddl FROM @dblock_ddl;
+      EXECUTE dblock_ddl;
+      DEALLOCATE PREPARE dblock_ddl;
+      LEAVE waiting;
+    END;
+    -- Writing to the client also ends the loop if it has gone.
+    SELECT 'waiting for an open transaction on the locks or their runs' AS dblock;
+    DO SLEEP(1);
+  END LOOP;
+  SET lock_wait_timeout = v_patience;
+END;
+-- +goose StatementEnd
+
 SET @dblock_ddl = (
   SELECT IF(COUNT(*) > 0, 'DO 0', 'ALTER TABLE dblock_runs
       ADD evicted_tick_ms BIGINT COMMENT "The latest tick among the runs that this slot had before"')
     FROM information_schema.columns
    WHERE table_schema = DATABASE() AND table_name = 'dblock_runs' AND column_name = 'evicted_tick_ms');
-PREPARE dblock_ddl FROM @dblock_ddl;
-EXECUTE dblock_ddl;
+CALL dblock_alter();
 
 -- A job's books are in its lock's row, so that one UPDATE either begins a tick or skips it, and never both.
 -- The names have a prefix because users have added columns of their own.
@@ -99,12 +126,11 @@ SET @dblock_ddl = (
       ADD INDEX dblock_by_run (run_token)')
     FROM information_schema.columns
    WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND column_name = 'dblock_skip_timetable');
-PREPARE dblock_ddl FROM @dblock_ddl;
-EXECUTE dblock_ddl;
-DEALLOCATE PREPARE dblock_ddl;
+CALL dblock_alter();
+DROP PROCEDURE dblock_alter;
 
 SET sql_mode = @dblock_sql_mode, @dblock_sql_mode = NULL, @dblock_ddl = NULL;
 
 -- +goose Down
 -- The tables and columns stay, with their rows. Only "dblock migrate down --drop-data" drops them.
-DO 0;
+DROP PROCEDURE IF EXISTS dblock_alter;
