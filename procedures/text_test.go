@@ -25,7 +25,7 @@ func TestWhatIsInstalledIsWhatThisFolderSays(t *testing.T) {
 	for _, row := range installed {
 		text, err := os.ReadFile(row["name"] + ".sql")
 		require.NoError(t, err)
-		require.Equal(t, sqltext.Body(string(text), db.MariaDB()), sqltext.Body(row["body"], db.MariaDB()), `run "make generate"`)
+		require.True(t, sqltext.Installed(row["body"], string(text), db.MariaDB()), `%s differs: run "make generate"`, row["name"])
 		require.Equal(t, sqltext.Code(string(text)), sqltext.Code(sqltext.Procedures(known)[row["name"]]+";"), `run "make generate"`)
 	}
 }

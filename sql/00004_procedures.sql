@@ -5,1342 +5,8 @@
 SET @dblock_sql_mode = @@sql_mode, @dblock_client = @@character_set_client, @dblock_collation = @@collation_connection;
 SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', character_set_client = utf8mb4, collation_connection = utf8mb4_unicode_520_ci;
 
-DROP PROCEDURE IF EXISTS proc_dm_begin_rerun;
--- +goose StatementBegin
--- proc_dm_begin_rerun takes a lease to run once more a tick that failed, was abandoned or was skipped.
---
--- Returns one row, as proc_dm_begin_run does. status is 'done' for a tick that proc_dm_judge_rerun refuses.
--- The caller must check that a time inside a skip is one of its ticks. A tick after the last one becomes it.
--- With p_triggered it takes a waiting trigger instead, whose tick may be NULL, and is 'done' if there is none.
--- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_begin_rerun(
-  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_tick_ms     BIGINT,
-  IN p_ttl_ms      BIGINT,
-  IN p_owner       LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_request_id  LONGBLOB,
-  IN p_triggered   BOOLEAN
-)
-MODIFIES SQL DATA SQL SECURITY DEFINER
-BEGIN
-  DECLARE v_status, v_owner, v_outcome, v_refusal VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
-  DECLARE v_entry VARBINARY(20) DEFAULT IFNULL(p_tick_ms, 'now');
-  DECLARE v_previous, v_token, v_attempt, v_revision BIGINT;
-  DECLARE v_now, v_until DATETIME(6);
-
-  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
-      AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each';
-  ELSEIF (p_ttl_ms BETWEEN 1 AND 31536000000) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad ttl_ms: give 1 to 31536000000 milliseconds (a year)';
-  ELSEIF CHAR_LENGTH(p_owner) > 255 OR LENGTH(p_request_id) > 255 THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad owner or request_id: give an owner of at most 255 characters and a request_id of at most 255 bytes';
-  ELSEIF p_tick_ms < 0 OR (p_tick_ms IS NULL AND p_triggered IS NOT TRUE) THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad tick_ms: give the scheduled time in epoch milliseconds';
-  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
-      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
-  END IF;
-
-  BEGIN
-    DECLARE CONTINUE HANDLER FOR NOT FOUND SET v_status = 'done', v_until = NULL;
-    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
-      MESSAGE_TEXT = 'dblock: proc_dm_begin_rerun was called inside a transaction: commit first, or use another connection';
-    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
-
-    -- The row is read before the history, and the UPDATE needs it unchanged: so no run came between the verdict and the grant.
-    decide: LOOP
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-      -- The second CASE is until when the lock is held, by the old recipe's rule if that wrote the row last.
-      SELECT CASE WHEN request_id = p_request_id AND grant_state = 'current' THEN 'acquired'
-                  WHEN p_triggered AND FIND_IN_SET(v_entry, IFNULL(dblock_triggers, '')) = 0 THEN 'done'
-                  WHEN pause_reason IS NOT NULL THEN 'paused'
-                  WHEN LOCATE(LEFT(SHA2(p_request_id, 256), 16), dblock_void) THEN 'held' END,
-             token, run_outcome, run_attempt, dblock_revision, UTC_TIMESTAMP(6), IF(kind = 'lease' OR updated_by = 'dblock', owner, updated_by),
-             CASE WHEN kind = 'lease' OR updated_by = 'dblock' THEN expires_at
-                  WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
-                  THEN TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP(expire_date) SECOND END
-        INTO v_status, v_previous, v_outcome, v_attempt, v_revision, v_now, v_owner, v_until
-        FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-      SET v_token = v_previous, v_status = IFNULL(v_status, IF(v_until > v_now, 'held', NULL));
-      IF v_status IS NOT NULL THEN LEAVE decide; END IF;
-
-      SET v_attempt = 1;
-      IF p_tick_ms IS NOT NULL THEN
-        CALL proc_dm_judge_rerun(p_target_type, p_target_id, p_tick_ms, v_refusal, v_attempt);
-      END IF;
-      IF v_refusal IS NOT NULL THEN
-        SET v_status = 'done';
-        LEAVE decide;
-      END IF;
-
-      -- The grant overwrites the latest run, so that is copied first. This read locks the row, so it is not stale.
-      -- Assignments see those before them: the old tick_ms and token are read first.
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      INSERT INTO dblock_runs (target_type, target_id, slot, run_no, token, tick_ms, attempt, owner, started_at, ended_at, outcome, detail)
-      SELECT l.target_type, l.target_id, l.run_no % 1000, l.run_no, run_token, run_tick_ms, run_attempt,
-             run_owner, run_started_at, run_ended_at, REPLACE(run_outcome, 'running', 'abandoned'), run_detail
-        FROM config_log_quartz AS l
-       WHERE l.target_type = p_target_type AND l.target_id = p_target_id AND l.token = v_previous AND run_outcome IS NOT NULL
-      ON DUPLICATE KEY UPDATE
-        evicted_tick_ms = IF(VALUES(token) > dblock_runs.token AND tick_ms > IFNULL(evicted_tick_ms, -1), tick_ms, evicted_tick_ms),
-        run_no = VALUES(run_no), token = VALUES(token), tick_ms = VALUES(tick_ms), attempt = VALUES(attempt), owner = VALUES(owner),
-        started_at = VALUES(started_at), ended_at = VALUES(ended_at), outcome = VALUES(outcome), detail = VALUES(detail);
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-
-      SET v_token = GREATEST(v_previous + 1, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', v_now)),
-          v_until = v_now + INTERVAL p_ttl_ms * 1000 MICROSECOND,
-          v_owner = IFNULL(p_owner, LEFT(USER(), 255));
-      -- A tick that becomes the last one gets no further attempts.
-      -- Assignments see those before them: the tick_ columns read the old last_tick_ms.
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      UPDATE config_log_quartz
-         SET token = v_token, kind = 'lease', grant_state = 'current',
-             owner = v_owner, request_id = NULLIF(p_request_id, ''),
-             granted_at = v_now, expires_at = v_until, changed_at = v_now,
-             lock_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
-             expire_date = FROM_UNIXTIME(LEAST(TIMESTAMPDIFF(SECOND, DATE '1970-01-01', v_until) + 1, 2147483647)),
-             run_no = run_no + 1, run_token = v_token, run_tick_ms = p_tick_ms, run_attempt = v_attempt, run_owner = v_owner,
-             run_started_at = v_now, run_ended_at = NULL, run_outcome = 'running', run_detail = NULL,
-             tick_attempts = CASE WHEN p_tick_ms > IFNULL(last_tick_ms, -1) THEN v_attempt
-                                  WHEN p_tick_ms = last_tick_ms THEN GREATEST(tick_attempts, v_attempt) ELSE tick_attempts END,
-             tick_max_attempts = IF(p_tick_ms > IFNULL(last_tick_ms, -1), 0, tick_max_attempts),
-             tick_succeeded = IF(p_tick_ms > IFNULL(last_tick_ms, -1), FALSE, tick_succeeded),
-             last_tick_ms = IF(p_tick_ms > IFNULL(last_tick_ms, -1), p_tick_ms, last_tick_ms),
-             dblock_triggers = IF(p_triggered, NULLIF(MID(REPLACE(CONCAT(',', dblock_triggers), CONCAT(',', v_entry, ','), ','), 2), ''), dblock_triggers),
-             dblock_trigger_token = IF(p_triggered, v_token, dblock_trigger_token), dblock_revision = v_revision + 1
-       WHERE target_type = p_target_type AND target_id = p_target_id
-         AND token = v_previous AND run_outcome <=> v_outcome AND dblock_revision = v_revision
-         AND (LOCATE(LEFT(SHA2(p_request_id, 256), 16), dblock_void) > 0) IS NOT TRUE
-         AND (CASE WHEN kind = 'lease' OR updated_by = 'dblock' THEN expires_at
-                   WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
-                   THEN TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP(expire_date) SECOND END > v_now) IS NOT TRUE;
-      IF ROW_COUNT() = 1 THEN SET v_status = 'acquired'; END IF;
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-      IF v_status IS NOT NULL THEN LEAVE decide; END IF;
-    END LOOP;
-  END;
-
-  -- The clock is read again, since it stood still while the UPDATE waited for the row.
-  SELECT v_status AS status,
-         IF(v_status = 'acquired', v_token, NULL) AS token,
-         IF(v_status = 'acquired' OR v_until > v_now, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', v_until) DIV 1000, NULL) AS expires_ms,
-         IF(v_status = 'acquired' OR v_until > v_now, v_owner, NULL) AS owner,
-         TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS now_ms,
-         IF(v_status = 'acquired', v_attempt, NULL) AS attempt,
-         IF(v_status = 'acquired', p_tick_ms, NULL) AS tick_ms;
-END;
--- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_cancel;
--- +goose StatementBegin
--- proc_dm_cancel asks the holder of a lease to stop its job. p_who is for the history (NULL: the account).
---
--- Returns one row: status ('cancelled', or 'idle' if no job is running).
--- The holder learns of it from proc_dm_renew, and keeps the lock until it has stopped.
--- The run's tick gets no further attempt.
--- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_cancel(
-  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_who         LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
-)
-MODIFIES SQL DATA SQL SECURITY DEFINER
-BEGIN
-  DECLARE v_who VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT LEFT(IFNULL(NULLIF(p_who, ''), USER()), 255);
-  DECLARE v_cancelled BOOLEAN;
-
-  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
-      AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each';
-  ELSEIF CHAR_LENGTH(p_who) > 255 THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad who: give at most 255 characters, or NULL for the account';
-  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
-      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
-  END IF;
-
-  BEGIN
-    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
-      MESSAGE_TEXT = 'dblock: proc_dm_cancel was called inside a transaction: commit first, or use another connection';
-    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-
-    -- No caller can allow more attempts than the largest INT.
-    UPDATE config_log_quartz
-       SET dblock_cancel_token = token, dblock_cancelled_by = v_who,
-           run_detail = IF(run_token = token, CONCAT('cancelled by ', v_who), run_detail),
-           tick_attempts = IF(run_token = token AND run_tick_ms = last_tick_ms, 2147483647, tick_attempts),
-           dblock_wake_ms = LEAST(dblock_wake_ms, 0), dblock_revision = dblock_revision + 1
-     WHERE target_type = p_target_type AND target_id = p_target_id
-       AND kind = 'lease' AND grant_state = 'current' AND expires_at > UTC_TIMESTAMP(6);
-    SET v_cancelled = ROW_COUNT();
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-  END;
-
-  SELECT IF(v_cancelled, 'cancelled', 'idle') AS status;
-END;
--- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_failures;
--- +goose StatementBegin
--- proc_dm_failures is proc_dm_history for the runs that failed or were abandoned.
---
--- It reads every run of the locks that match, since failures may be far apart.
--- It joins an open transaction, and otherwise leaves none.
-CREATE PROCEDURE proc_dm_failures(
-  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_max_rows    BIGINT
-)
-READS SQL DATA SQL SECURITY DEFINER
-BEGIN
-  DECLARE v_limit BIGINT DEFAULT LEAST(IFNULL(p_max_rows, 2147483647), 2147483647);
-  DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
-  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
-
-  IF p_target_type = '' OR CHAR_LENGTH(p_target_type) > 128
-     OR p_target_id = '' OR CHAR_LENGTH(p_target_id) > 128 THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each, or NULL for all';
-  ELSEIF p_max_rows < 1 THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad max_rows: give 1 or more, or NULL for all';
-  END IF;
-
-  IF NOT @@autocommit THEN
-    BEGIN
-      DECLARE CONTINUE HANDLER FOR 1568 SET v_opens = FALSE;
-      SET v_opens = TRUE;
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-    END;
-  END IF;
-
-  SELECT target_type, target_id, tick_ms, attempt, owner,
-         TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', started_at) DIV 1000 AS started_ms,
-         TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', ended_at) DIV 1000 AS ended_ms,
-         outcome, detail
-    FROM ((SELECT target_type, target_id, run_token AS token, run_tick_ms AS tick_ms, run_attempt AS attempt,
-                  run_owner AS owner, run_started_at AS started_at, run_ended_at AS ended_at,
-                  REPLACE(run_outcome, 'running', 'abandoned') AS outcome, run_detail AS detail
-             FROM config_log_quartz
-            WHERE run_token > 0
-              AND (run_outcome = 'failed' OR (run_outcome = 'running' AND (run_token = token AND expires_at > UTC_TIMESTAMP(6)) IS NOT TRUE))
-              AND (p_target_type IS NULL OR target_type = p_target_type)
-              AND (p_target_id IS NULL OR target_id = p_target_id)
-            ORDER BY run_token DESC LIMIT v_limit)
-          UNION ALL
-          (SELECT r.target_type, r.target_id, r.token, r.tick_ms, r.attempt,
-                  r.owner, r.started_at, r.ended_at, r.outcome, r.detail
-             FROM dblock_runs AS r
-             STRAIGHT_JOIN config_log_quartz AS l ON r.target_type = l.target_type AND r.target_id = l.target_id
-            WHERE r.outcome <> 'succeeded' AND r.run_no BETWEEN l.run_no - 999 AND l.run_no - 1
-              AND (p_target_type IS NULL OR r.target_type = p_target_type)
-              AND (p_target_id IS NULL OR r.target_id = p_target_id)
-            ORDER BY r.token DESC LIMIT v_limit)) AS runs
-   ORDER BY token DESC, target_type, target_id LIMIT v_limit;
-
-  IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-END;
--- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_forget;
--- +goose StatementBegin
--- proc_dm_forget takes a retired job off proc_dm_jobs, or with a NULL id all the jobs of a type.
---
--- Returns one row: status ('forgotten', 'unknown' if no job matches, or 'live' if a live node
--- has one of them, and then none is forgotten), jobs (how many were forgotten, or are live).
--- The locks and their history stay.
--- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_forget(
-  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
-)
-MODIFIES SQL DATA SQL SECURITY DEFINER
-BEGIN
-  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
-  DECLARE v_id VARCHAR(128) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
-  DECLARE v_decider, v_live, v_forgotten BIGINT DEFAULT 0;
-
-  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128) IS NOT TRUE
-     OR p_target_id = '' OR CHAR_LENGTH(p_target_id) > 128 THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each, or a NULL id for the whole type';
-  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
-      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
-  END IF;
-
-  BEGIN
-    DECLARE retired CURSOR FOR
-      SELECT target_id, dblock_decider FROM config_log_quartz
-       WHERE dblock_wake_ms >= 0 AND dblock_schedule IS NOT NULL
-         AND target_type = p_target_type AND (p_target_id IS NULL OR target_id = p_target_id);
-    DECLARE EXIT HANDLER FOR NOT FOUND BEGIN END;
-    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
-      MESSAGE_TEXT = 'dblock: proc_dm_forget was called inside a transaction: commit first, or use another connection';
-    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-
-    -- The jobs are read before their nodes, so a node that comes later either counts as live or changes dblock_decider.
-    OPEN retired;
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT COUNT(DISTINCT target_id) INTO v_live FROM dblock_node_jobs JOIN dblock_nodes USING (node)
-     WHERE target_type = p_target_type AND (p_target_id IS NULL OR target_id = p_target_id)
-       AND left_ms IS NULL AND seen_ms > v_now_ms - 30000;
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-
-    -- One by one: an UPDATE of many that waited for one row would hold all that it had passed.
-    WHILE v_live = 0 DO
-      FETCH retired INTO v_id, v_decider;
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      UPDATE config_log_quartz
-         SET dblock_schedule = NULL, dblock_zone = NULL, dblock_max_late_ms = NULL, dblock_plan = NULL, dblock_decider = NULL,
-             dblock_next_ms = NULL, dblock_wake_ms = 9223372036854775807, dblock_triggers = NULL, dblock_revision = dblock_revision + 1
-       WHERE target_type = p_target_type AND target_id = v_id AND dblock_decider = v_decider;
-      SET v_forgotten = v_forgotten + ROW_COUNT();
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-    END WHILE;
-  END;
-
-  SELECT CASE WHEN v_live > 0 THEN 'live' WHEN v_forgotten > 0 THEN 'forgotten' ELSE 'unknown' END AS status,
-         v_live + v_forgotten AS jobs;
-END;
--- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_hand_back;
--- +goose StatementBegin
--- proc_dm_hand_back withdraws a request whose job never started, and undoes its grant if it has one.
---
--- Returns one row: status ('returned', or 'none' if the request has no current grant).
--- The run leaves the history and costs no attempt. The last tick stays, and can be begun again.
--- The request id is not granted afterwards, even to a call that is already waiting.
--- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_hand_back(
-  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_request_id  LONGBLOB
-)
-MODIFIES SQL DATA SQL SECURITY DEFINER
-BEGIN
-  DECLARE v_id_key CHAR(36) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT UUID();
-  DECLARE v_digest VARBINARY(17) DEFAULT CONCAT(LEFT(SHA2(p_request_id, 256), 16), ',');
-  DECLARE v_token, v_run_no BIGINT;
-  DECLARE v_is_run, v_returned BOOLEAN DEFAULT FALSE;
-  -- The run before the one that is undone.
-  DECLARE v_run_token, v_run_tick, v_run_attempt BIGINT;
-  DECLARE v_run_owner, v_outcome VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
-  DECLARE v_detail VARCHAR(1024) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
-  DECLARE v_started, v_ended DATETIME(6);
-
-  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
-      AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each';
-  ELSEIF (LENGTH(p_request_id) BETWEEN 1 AND 255) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad request_id: give the one that the lock was asked for with, of 1 to 255 bytes';
-  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
-      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
-  END IF;
-
-  BEGIN
-    DECLARE CONTINUE HANDLER FOR NOT FOUND BEGIN END;
-    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
-      MESSAGE_TEXT = 'dblock: proc_dm_hand_back was called inside a transaction: commit first, or use another connection';
-    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-
-    -- This waits for a grant that is under way, and stops any that comes later.
-    INSERT INTO config_log_quartz (id_key, target_type, target_id, token, changed_at, dblock_void,
-                                   expire_date, created_by, created_date, updated_by, updated_date)
-    VALUES (v_id_key, p_target_type, p_target_id, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) - 1,
-            UTC_TIMESTAMP(6), v_digest, NOW(), 'dblock', NOW(), 'dblock', NOW())
-    ON DUPLICATE KEY UPDATE
-      dblock_void = IF(LOCATE(v_digest, dblock_void), dblock_void, RIGHT(CONCAT(IFNULL(dblock_void, ''), v_digest), 64 * 17));
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT l.token, l.run_token <=> l.token, l.run_no - 1, r.token, r.tick_ms, r.attempt, r.owner, r.started_at, r.ended_at,
-           REPLACE(r.outcome, 'abandoned', 'running'), r.detail
-      INTO v_token, v_is_run, v_run_no, v_run_token, v_run_tick, v_run_attempt, v_run_owner, v_started, v_ended, v_outcome, v_detail
-      FROM config_log_quartz AS l
-      LEFT JOIN dblock_runs AS r ON r.target_type = l.target_type AND r.target_id = l.target_id
-                                AND r.slot = (l.run_no - 1) % 1000 AND r.run_no = l.run_no - 1
-     WHERE l.target_type = p_target_type AND l.target_id = p_target_id
-       AND l.request_id = p_request_id AND l.kind = 'lease' AND l.grant_state = 'current';
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-
-    IF v_token IS NOT NULL THEN
-      -- The token changes, so that a rival that has read the undone run decides again.
-      -- Assignments see those before them: the attempt and the trigger are given back before the run_ columns change.
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      UPDATE config_log_quartz
-         SET token = v_token + 1, grant_state = 'none', granted_at = NULL, expires_at = DATE '1970-01-01',
-             changed_at = UTC_TIMESTAMP(6), expire_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
-             tick_attempts = IF(v_is_run AND run_tick_ms = last_tick_ms AND (tick_attempts = run_attempt OR dblock_cancel_token = v_token),
-                                run_attempt - 1, tick_attempts),
-             dblock_triggers = IF(dblock_trigger_token = v_token AND FIND_IN_SET(IFNULL(run_tick_ms, 'now'), IFNULL(dblock_triggers, '')) = 0,
-                                  CONCAT(IFNULL(run_tick_ms, 'now'), ',', IFNULL(dblock_triggers, '')), dblock_triggers),
-             dblock_wake_ms = LEAST(dblock_wake_ms, 0), dblock_revision = dblock_revision + 1,
-             run_no = IF(v_is_run, v_run_no, run_no), run_token = IF(v_is_run, v_run_token, run_token),
-             run_tick_ms = IF(v_is_run, v_run_tick, run_tick_ms), run_attempt = IF(v_is_run, v_run_attempt, run_attempt),
-             run_owner = IF(v_is_run, v_run_owner, run_owner), run_started_at = IF(v_is_run, v_started, run_started_at),
-             run_ended_at = IF(v_is_run, v_ended, run_ended_at), run_outcome = IF(v_is_run, v_outcome, run_outcome),
-             run_detail = IF(v_is_run, v_detail, run_detail)
-       WHERE target_type = p_target_type AND target_id = p_target_id AND token = v_token AND grant_state = 'current';
-      SET v_returned = ROW_COUNT();
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-    END IF;
-  END;
-
-  SELECT IF(v_returned, 'returned', 'none') AS status;
-END;
--- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_jobs;
--- +goose StatementBegin
--- proc_dm_jobs lists declared jobs by name. A NULL type or id matches all.
---
--- Returns a row for each job: target_type, target_id, schedule, zone, state, next_tick_ms, last_tick_ms,
--- last_outcome, last_success_ms, nodes, drift, stuck, max_late_ms, now_ms, plan, accounted_ms.
--- state is the first that applies of 'paused', 'overdue', 'skipped', 'running', 'failed' and 'ok'.
--- next_tick_ms is the first tick not yet begun or skipped. It is NULL if the schedule has ended, and
--- from when another caller begins that tick until a node has worked out the next.
--- stuck is 1 while the job's ticks are more than five minutes ahead of the clock, which makes it overdue.
--- plan and accounted_ms are for dblock's own use.
--- It joins an open transaction, and otherwise leaves none.
-CREATE PROCEDURE proc_dm_jobs(
-  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
-)
-READS SQL DATA SQL SECURITY DEFINER
-BEGIN
-  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
-  DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
-  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
-
-  IF p_target_type = '' OR CHAR_LENGTH(p_target_type) > 128
-     OR p_target_id = '' OR CHAR_LENGTH(p_target_id) > 128 THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each, or NULL for all';
-  END IF;
-
-  IF NOT @@autocommit THEN
-    BEGIN
-      DECLARE CONTINUE HANDLER FOR 1568 SET v_opens = FALSE;
-      SET v_opens = TRUE;
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-    END;
-  END IF;
-
-  SELECT target_type, target_id, dblock_schedule AS `schedule`, dblock_zone AS zone,
-         CASE WHEN pause_reason IS NOT NULL THEN 'paused'
-              WHEN stuck OR next_tick_ms < v_now_ms - LEAST(IFNULL(dblock_max_late_ms, 60000), 60000) THEN 'overdue'
-              WHEN skipped THEN 'skipped'
-              WHEN last_outcome = 'running' THEN 'running'
-              WHEN last_outcome <> 'succeeded' THEN 'failed'
-              ELSE 'ok' END AS state,
-         next_tick_ms, last_tick_ms, last_outcome, last_success_ms,
-         (SELECT COUNT(*) FROM dblock_node_jobs AS j JOIN dblock_nodes USING (node)
-           WHERE j.target_type = jobs.target_type AND j.target_id = jobs.target_id AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) AS nodes,
-         (SELECT IFNULL(MIN(digest) <> MAX(digest), FALSE) FROM dblock_node_jobs AS j JOIN dblock_nodes USING (node)
-           WHERE j.target_type = jobs.target_type AND j.target_id = jobs.target_id AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) AS drift,
-         stuck, dblock_max_late_ms AS max_late_ms, v_now_ms AS now_ms, dblock_plan AS plan, dblock_accounted_ms AS accounted_ms
-    FROM (SELECT target_type, target_id, dblock_schedule, dblock_zone, dblock_max_late_ms, dblock_plan, dblock_accounted_ms,
-                 pause_reason, last_tick_ms,
-                 -- A tick that was handed back has had no attempt, and waits again.
-                 CASE WHEN tick_attempts = 0 AND tick_max_attempts > 0 THEN last_tick_ms
-                      WHEN dblock_next_ms > IFNULL(last_tick_ms, -1) THEN dblock_next_ms END AS next_tick_ms,
-                 GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) > v_now_ms + 300000 AS stuck,
-                 dblock_skip_last_ms BETWEEN IFNULL(last_tick_ms + (tick_attempts > 0), 0) AND dblock_accounted_ms AS skipped,
-                 IF(run_outcome = 'running' AND (run_token = token AND expires_at > UTC_TIMESTAMP(6)) IS NOT TRUE,
-                    'abandoned', run_outcome) AS last_outcome,
-                 TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', last_success_at) DIV 1000 AS last_success_ms
-            FROM config_log_quartz
-           -- The index on dblock_wake_ms finds the jobs among any number of other locks.
-           WHERE dblock_wake_ms >= 0 AND dblock_schedule IS NOT NULL
-             AND (p_target_type IS NULL OR target_type = p_target_type)
-             AND (p_target_id IS NULL OR target_id = p_target_id)) AS jobs
-   ORDER BY target_type, target_id;
-
-  IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-END;
--- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_judge_rerun;
--- +goose StatementBegin
--- proc_dm_judge_rerun says whether a tick may be run once more. It is the rule that
--- proc_dm_trigger and proc_dm_begin_rerun share, and nothing else needs to call it.
---
--- p_refusal is NULL if it may, or else 'succeeded', 'too-old' (a run of this tick or a later one has
--- left the history, so it may have succeeded) or 'unknown' (it has not failed, been abandoned or been skipped).
--- p_attempt is the number of its next attempt. There is no result set.
--- It joins an open transaction, and otherwise leaves none.
-CREATE PROCEDURE proc_dm_judge_rerun(
-  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_tick_ms     BIGINT,
-  OUT p_refusal    VARCHAR(16) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  OUT p_attempt    BIGINT
-)
-READS SQL DATA SQL SECURITY DEFINER
-BEGIN
-  DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
-  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
-
-  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
-      AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each';
-  END IF;
-
-  IF NOT @@autocommit THEN
-    BEGIN
-      DECLARE CONTINUE HANDLER FOR 1568 SET v_opens = FALSE;
-      SET v_opens = TRUE;
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-    END;
-  END IF;
-
-  -- One statement, so that the row and its history are read at one moment.
-  SELECT CASE WHEN MAX(succeeded) THEN 'succeeded'
-              WHEN MAX(evicted_ms) >= p_tick_ms THEN 'too-old'
-              WHEN MAX(running) OR MAX(unfinished) IS NOT TRUE THEN 'unknown' END,
-         IFNULL(MAX(attempt), 0) + 1
-    INTO p_refusal, p_attempt
-    FROM (SELECT (run_tick_ms = p_tick_ms AND run_outcome = 'succeeded') OR (last_tick_ms = p_tick_ms AND tick_succeeded) AS succeeded,
-                 run_tick_ms = p_tick_ms AND run_outcome = 'running' AND run_token = token AND expires_at > UTC_TIMESTAMP(6) AS running,
-                 run_tick_ms = p_tick_ms OR p_tick_ms BETWEEN dblock_skip_first_ms AND dblock_skip_last_ms AS unfinished,
-                 IF(run_tick_ms = p_tick_ms, run_attempt, NULL) AS attempt, NULL AS evicted_ms
-            FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id
-          UNION ALL
-          -- The ring's oldest slot is out of the history already, though not yet overwritten.
-          SELECT r.tick_ms = p_tick_ms AND r.outcome = 'succeeded', FALSE, r.tick_ms = p_tick_ms AND r.run_no < l.run_no,
-                 IF(r.tick_ms = p_tick_ms AND r.run_no < l.run_no, r.attempt, NULL),
-                 GREATEST(IFNULL(r.evicted_tick_ms, -1), IF(r.run_no < l.run_no - 999, IFNULL(r.tick_ms, -1), -1))
-            FROM config_log_quartz AS l JOIN dblock_runs AS r ON r.target_type = l.target_type AND r.target_id = l.target_id
-           WHERE l.target_type = p_target_type AND l.target_id = p_target_id
-          UNION ALL
-          SELECT FALSE, FALSE, TRUE, NULL, NULL
-            FROM config_log_quartz AS l JOIN dblock_skips AS s ON s.target_type = l.target_type AND s.target_id = l.target_id
-           WHERE l.target_type = p_target_type AND l.target_id = p_target_id
-             AND s.skip_no >= l.dblock_skip_no - 999 AND p_tick_ms BETWEEN s.first_ms AND s.last_ms) AS evidence;
-
-  IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-END;
--- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_node_account;
--- +goose StatementBegin
--- proc_dm_node_account writes the books of a batch of jobs: their plans, their skips and what comes next.
---
--- The batch is as for proc_dm_node_declare. A number of -1 stands for NULL.
--- A row is written only if it is as the node saw it, so that no tick is skipped twice, or skipped after it began.
--- It then has p_revision. A row that a transaction has locked is passed over, or on MySQL 5.7 waited for.
--- Returns a row for each job that was written: n, its place in the batch.
--- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_node_account(
-  IN p_count           BIGINT,
-  IN p_types           LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_ids             LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  -- What the node saw.
-  IN p_revisions       LONGBLOB,
-  IN p_last_ticks      LONGBLOB,
-  IN p_tick_attempts   LONGBLOB,
-  -- What it writes.
-  IN p_revision        BIGINT,
-  IN p_schedules       LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_zones           LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_max_late_ms     LONGBLOB,
-  IN p_plans           LONGBLOB,
-  IN p_deciders        LONGBLOB,
-  IN p_accounted_ms    LONGBLOB,
-  IN p_next_ms         LONGBLOB,
-  IN p_wake_ms         LONGBLOB,
-  IN p_max_attempts    LONGBLOB,
-  IN p_triggers        LONGBLOB,
-  IN p_skip_nos        LONGBLOB,
-  IN p_skip_first_ms   LONGBLOB,
-  IN p_skip_last_ms    LONGBLOB,
-  IN p_skip_ticks      LONGBLOB,
-  IN p_skip_reasons    LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_skip_timetables LONGBLOB
-)
-MODIFIES SQL DATA SQL SECURITY DEFINER
-BEGIN
-  DECLARE v_type BIGINT DEFAULT CHAR_LENGTH(p_types) DIV NULLIF(p_count, 0);
-  DECLARE v_id BIGINT DEFAULT CHAR_LENGTH(p_ids) DIV NULLIF(p_count, 0);
-  DECLARE v_schedule BIGINT DEFAULT CHAR_LENGTH(p_schedules) DIV NULLIF(p_count, 0);
-  DECLARE v_zone BIGINT DEFAULT CHAR_LENGTH(p_zones) DIV NULLIF(p_count, 0);
-  DECLARE v_plan BIGINT DEFAULT LENGTH(p_plans) DIV NULLIF(p_count, 0);
-  DECLARE v_triggers BIGINT DEFAULT LENGTH(p_triggers) DIV NULLIF(p_count, 0);
-  DECLARE v_reason BIGINT DEFAULT CHAR_LENGTH(p_skip_reasons) DIV NULLIF(p_count, 0);
-  DECLARE v_timetable BIGINT DEFAULT LENGTH(p_skip_timetables) DIV NULLIF(p_count, 0);
-  DECLARE v_open, v_new_skips BIGINT UNSIGNED; -- a bit for each job
-
-  IF (p_count BETWEEN 1 AND 64 AND v_type BETWEEN 1 AND 128 AND v_id BETWEEN 1 AND 128) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad batch: give a count of 1 to 64, and that many names of 1 to 128 characters a part';
-  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
-      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
-  END IF;
-
-  BEGIN
-    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
-      MESSAGE_TEXT = 'dblock: proc_dm_node_account was called inside a transaction: commit first, or use another connection';
-    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-
-    SELECT BIT_OR(1 << n), BIT_OR((dblock_skip_no BETWEEN 1 AND CAST(MID(p_skip_nos, n * 20 + 1, 20) AS SIGNED) - 1) << n)
-      INTO v_open, v_new_skips
-      FROM (SELECT n FROM dblock_cells ORDER BY n LIMIT p_count) AS batch
-      STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
-      /*!80001 FOR UPDATE SKIP LOCKED */ /*M!100600 FOR UPDATE SKIP LOCKED */;
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-
-    -- A new record of skips overwrites the latest, so that is copied first, into a ring of 1,000 slots.
-    IF v_new_skips > 0 THEN
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      INSERT INTO dblock_skips (target_type, target_id, slot, skip_no, first_ms, last_ms, ticks, reason, timetable)
-      SELECT l.target_type, l.target_id, dblock_skip_no % 1000, dblock_skip_no, dblock_skip_first_ms, dblock_skip_last_ms,
-             dblock_skip_ticks, dblock_skip_reason, dblock_skip_timetable
-        FROM dblock_cells
-        STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-           ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-       WHERE n < p_count AND v_new_skips >> n & 1
-      ON DUPLICATE KEY UPDATE skip_no = VALUES(skip_no), first_ms = VALUES(first_ms), last_ms = VALUES(last_ms),
-                              ticks = VALUES(ticks), reason = VALUES(reason), timetable = VALUES(timetable);
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-    END IF;
-
-    IF v_open > 0 THEN
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      UPDATE dblock_cells FORCE INDEX (PRIMARY)
-        STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-           ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-         SET dblock_revision = p_revision,
-             dblock_schedule = RTRIM(MID(p_schedules, n * v_schedule + 1, v_schedule)),
-             dblock_zone = RTRIM(MID(p_zones, n * v_zone + 1, v_zone)),
-             dblock_max_late_ms = NULLIF(CAST(MID(p_max_late_ms, n * 20 + 1, 20) AS SIGNED), -1),
-             dblock_plan = RTRIM(MID(p_plans, n * v_plan + 1, v_plan)),
-             dblock_decider = CAST(MID(p_deciders, n * 20 + 1, 20) AS SIGNED),
-             dblock_accounted_ms = CAST(MID(p_accounted_ms, n * 20 + 1, 20) AS SIGNED),
-             dblock_next_ms = NULLIF(CAST(MID(p_next_ms, n * 20 + 1, 20) AS SIGNED), -1),
-             dblock_wake_ms = CAST(MID(p_wake_ms, n * 20 + 1, 20) AS SIGNED),
-             tick_max_attempts = CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED),
-             dblock_triggers = NULLIF(RTRIM(MID(p_triggers, n * v_triggers + 1, v_triggers)), ''),
-             dblock_skip_no = CAST(MID(p_skip_nos, n * 20 + 1, 20) AS SIGNED),
-             dblock_skip_first_ms = NULLIF(CAST(MID(p_skip_first_ms, n * 20 + 1, 20) AS SIGNED), -1),
-             dblock_skip_last_ms = NULLIF(CAST(MID(p_skip_last_ms, n * 20 + 1, 20) AS SIGNED), -1),
-             dblock_skip_ticks = CAST(MID(p_skip_ticks, n * 20 + 1, 20) AS SIGNED),
-             dblock_skip_reason = RTRIM(MID(p_skip_reasons, n * v_reason + 1, v_reason)),
-             dblock_skip_timetable = RTRIM(MID(p_skip_timetables, n * v_timetable + 1, v_timetable))
-       WHERE n < p_count AND v_open >> n & 1
-         AND dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
-         AND IFNULL(last_tick_ms, -1) = CAST(MID(p_last_ticks, n * 20 + 1, 20) AS SIGNED)
-         AND tick_attempts = CAST(MID(p_tick_attempts, n * 20 + 1, 20) AS SIGNED);
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-    END IF;
-
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT n FROM dblock_cells
-      STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE n < p_count AND dblock_revision = p_revision;
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-  END;
-END;
--- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_node_claim;
--- +goose StatementBegin
--- proc_dm_node_claim is proc_dm_begin_run for a batch of jobs whose ticks are due.
---
--- The batch is as for proc_dm_node_declare. p_tokens, p_outcomes and p_revisions are what the node saw:
--- a row that has changed since is not granted. A row that a transaction has locked is passed over, or on
--- MySQL 5.7 waited for. p_next_ms is the first tick that waits afterwards, or -1.
--- Returns a row for each grant: n (its place in the batch), token, expires_ms, now_ms.
--- The same p_request_id again returns the same grants, while they are current.
--- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_node_claim(
-  IN p_count        BIGINT,
-  IN p_types        LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_ids          LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_tokens       LONGBLOB,
-  IN p_outcomes     LONGBLOB,
-  IN p_revisions    LONGBLOB,
-  IN p_ticks        LONGBLOB,
-  IN p_attempts     LONGBLOB,
-  IN p_max_attempts LONGBLOB,
-  IN p_ttl_ms       LONGBLOB,
-  IN p_next_ms      LONGBLOB,
-  IN p_wake_ms      LONGBLOB,
-  IN p_owner        LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_request_id   LONGBLOB
-)
-MODIFIES SQL DATA SQL SECURITY DEFINER
-BEGIN
-  DECLARE v_type BIGINT DEFAULT CHAR_LENGTH(p_types) DIV NULLIF(p_count, 0);
-  DECLARE v_id BIGINT DEFAULT CHAR_LENGTH(p_ids) DIV NULLIF(p_count, 0);
-  DECLARE v_now DATETIME(6) DEFAULT UTC_TIMESTAMP(6);
-  DECLARE v_now_us BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', v_now);
-  DECLARE v_owner VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT LEFT(p_owner, 255);
-  DECLARE v_request VARBINARY(255) DEFAULT LEFT(p_request_id, 255);
-  DECLARE v_digest VARBINARY(16) DEFAULT LEFT(SHA2(p_request_id, 256), 16);
-  DECLARE v_open BIGINT UNSIGNED; -- a bit for each job
-
-  IF (p_count BETWEEN 1 AND 64 AND v_type BETWEEN 1 AND 128 AND v_id BETWEEN 1 AND 128) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad batch: give a count of 1 to 64, and that many names of 1 to 128 characters a part';
-  ELSEIF (CHAR_LENGTH(p_owner) <= 255 AND LENGTH(p_request_id) BETWEEN 1 AND 255) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad owner or request_id: give an owner of at most 255 characters and a request_id of 1 to 255 bytes';
-  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
-      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
-  END IF;
-
-  BEGIN
-    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
-      MESSAGE_TEXT = 'dblock: proc_dm_node_claim was called inside a transaction: commit first, or use another connection';
-    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-
-    SELECT BIT_OR(1 << n) INTO v_open
-      FROM (SELECT n FROM dblock_cells ORDER BY n LIMIT p_count) AS batch
-      STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
-      /*!80001 FOR UPDATE SKIP LOCKED */ /*M!100600 FOR UPDATE SKIP LOCKED */;
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-
-    -- The grant overwrites the latest run, so that is copied first. This read locks the rows, so it is not stale.
-    -- Assignments see those before them: the old tick_ms and token are read first.
-    IF v_open > 0 THEN
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      INSERT INTO dblock_runs (target_type, target_id, slot, run_no, token, tick_ms, attempt, owner, started_at, ended_at, outcome, detail)
-      SELECT l.target_type, l.target_id, l.run_no % 1000, l.run_no, run_token, run_tick_ms, run_attempt,
-             run_owner, run_started_at, run_ended_at, REPLACE(run_outcome, 'running', 'abandoned'), run_detail
-        FROM dblock_cells
-        STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-           ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-       WHERE n < p_count AND v_open >> n & 1 AND l.token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND run_outcome IS NOT NULL
-      ON DUPLICATE KEY UPDATE
-        evicted_tick_ms = IF(VALUES(token) > dblock_runs.token AND tick_ms > IFNULL(evicted_tick_ms, -1), tick_ms, evicted_tick_ms),
-        run_no = VALUES(run_no), token = VALUES(token), tick_ms = VALUES(tick_ms), attempt = VALUES(attempt), owner = VALUES(owner),
-        started_at = VALUES(started_at), ended_at = VALUES(ended_at), outcome = VALUES(outcome), detail = VALUES(detail);
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-    END IF;
-
-    -- A call that sat through a stall grants nothing: its caller may be gone, and what is due may have changed.
-    -- The last condition is the old recipe's rule, for a row that it wrote last.
-    -- A join's assignments have no order, so none of these reads a column that another writes.
-    IF v_open > 0 AND UTC_TIMESTAMP(6) < v_now + INTERVAL 3 SECOND THEN
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      UPDATE dblock_cells FORCE INDEX (PRIMARY)
-        STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-           ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-         SET token = GREATEST(CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
-             run_token = GREATEST(CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
-             kind = 'lease', grant_state = 'current', owner = v_owner, request_id = v_request, granted_at = v_now, changed_at = v_now,
-             expires_at = v_now + INTERVAL CAST(MID(p_ttl_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND,
-             expire_date = FROM_UNIXTIME(LEAST((v_now_us DIV 1000 + CAST(MID(p_ttl_ms, n * 20 + 1, 20) AS SIGNED)) DIV 1000 + 1, 2147483647)),
-             lock_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
-             run_no = run_no + 1, run_owner = v_owner, run_started_at = v_now, run_ended_at = NULL, run_outcome = 'running', run_detail = NULL,
-             run_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED), last_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED),
-             run_attempt = CAST(MID(p_attempts, n * 20 + 1, 20) AS SIGNED), tick_attempts = CAST(MID(p_attempts, n * 20 + 1, 20) AS SIGNED),
-             tick_max_attempts = CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED), tick_succeeded = FALSE,
-             dblock_accounted_ms = GREATEST(dblock_accounted_ms, CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED)),
-             dblock_next_ms = NULLIF(CAST(MID(p_next_ms, n * 20 + 1, 20) AS SIGNED), -1),
-             dblock_wake_ms = CAST(MID(p_wake_ms, n * 20 + 1, 20) AS SIGNED), dblock_revision = dblock_revision + 1
-       WHERE n < p_count AND v_open >> n & 1
-         AND token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
-         AND IFNULL(run_outcome + 0, -1) = CAST(MID(p_outcomes, n * 20 + 1, 20) AS SIGNED)
-         AND pause_reason IS NULL AND (LOCATE(v_digest, dblock_void) > 0) IS NOT TRUE
-         AND IF(last_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED),
-                NOT tick_succeeded AND tick_attempts < CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED),
-                CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED) BETWEEN GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) + 1 AND v_now_us DIV 1000)
-         AND IF(kind = 'lease' OR updated_by = 'dblock', expires_at > v_now,
-                UNIX_TIMESTAMP(expire_date) > GREATEST(IFNULL(UNIX_TIMESTAMP(updated_date), 0), v_now_us DIV 1000000)) IS NOT TRUE;
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-    END IF;
-
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT n, token, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', expires_at) DIV 1000 AS expires_ms,
-           TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS now_ms
-      FROM dblock_cells
-      STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE n < p_count AND request_id = v_request AND grant_state = 'current';
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-  END;
-END;
--- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_node_declare;
--- +goose StatementBegin
--- proc_dm_node_declare says that a node has a batch of jobs, and gives each a lock row if it has none.
---
--- A batch is p_count cells in each list. Names are padded with spaces to one width, and numbers have 20 digits.
--- The last batch of a declaration, which may be empty, gives p_oldest_ms and p_latest_ms, the range of the
--- node's declared_ms: jobs that it declared earlier are withdrawn. With a NULL node, only the rows are made.
--- Returns one row: jobs (after the last batch, how many the node has).
--- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_node_declare(
-  IN p_count       BIGINT,
-  IN p_types       LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_ids         LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_jobs        LONGBLOB,
-  IN p_since_ms    LONGBLOB,
-  IN p_declared_ms LONGBLOB,
-  IN p_digests     LONGBLOB,
-  IN p_node        BIGINT,
-  IN p_oldest_ms   BIGINT,
-  IN p_latest_ms   BIGINT
-)
-MODIFIES SQL DATA SQL SECURITY DEFINER
-BEGIN
-  DECLARE v_type BIGINT DEFAULT CHAR_LENGTH(p_types) DIV NULLIF(p_count, 0);
-  DECLARE v_id BIGINT DEFAULT CHAR_LENGTH(p_ids) DIV NULLIF(p_count, 0);
-  DECLARE v_id_key CHAR(36) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT UUID();
-  DECLARE v_cells, v_jobs BIGINT;
-  DECLARE v_missing BIGINT UNSIGNED;
-
-  IF (p_count = 0 OR (p_count BETWEEN 1 AND 64 AND v_type BETWEEN 1 AND 128 AND v_id BETWEEN 1 AND 128)) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad batch: give a count of 0 to 64, and that many names of 1 to 128 characters a part';
-  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
-      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
-  END IF;
-
-  BEGIN
-    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
-      MESSAGE_TEXT = 'dblock: proc_dm_node_declare was called inside a transaction: commit first, or use another connection';
-    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-
-    -- The numbers are put in here, before any batch needs them, so that a copy of the schema without rows works too.
-    SELECT COUNT(*) INTO v_cells FROM dblock_cells;
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-    WHILE v_cells < 64 DO
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      INSERT INTO dblock_cells (n) VALUES (v_cells), (v_cells + 1), (v_cells + 2), (v_cells + 3) ON DUPLICATE KEY UPDATE n = n;
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-      SET v_cells = v_cells + 4;
-    END WHILE;
-
-    -- A plain read finds the missing rows, a bit for each: inserting one that exists would wait for it.
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT BIT_OR(1 << n) INTO v_missing
-      FROM dblock_cells
-      LEFT JOIN config_log_quartz AS l
-        ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE n < p_count AND l.target_id IS NULL;
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-    IF v_missing > 0 THEN
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      INSERT INTO config_log_quartz (id_key, target_type, target_id, token, changed_at,
-                                     expire_date, created_by, created_date, updated_by, updated_date)
-      SELECT CONCAT(LEFT(v_id_key, 34), LPAD(n, 2, '0')),
-             RTRIM(MID(p_types, n * v_type + 1, v_type)), RTRIM(MID(p_ids, n * v_id + 1, v_id)),
-             TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) - 1, UTC_TIMESTAMP(6), NOW(), 'dblock', NOW(), 'dblock', NOW()
-        FROM dblock_cells WHERE n < p_count AND v_missing >> n & 1
-      ON DUPLICATE KEY UPDATE token = token;
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-    END IF;
-
-    IF p_node IS NOT NULL THEN
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      INSERT INTO dblock_node_jobs (target_type, target_id, node, job, since_ms, declared_ms, digest)
-      SELECT RTRIM(MID(p_types, n * v_type + 1, v_type)), RTRIM(MID(p_ids, n * v_id + 1, v_id)), p_node,
-             CAST(MID(p_jobs, n * 20 + 1, 20) AS SIGNED), CAST(MID(p_since_ms, n * 20 + 1, 20) AS SIGNED),
-             CAST(MID(p_declared_ms, n * 20 + 1, 20) AS SIGNED), CAST(MID(p_digests, n * 20 + 1, 20) AS SIGNED)
-        FROM dblock_cells WHERE n < p_count
-      ON DUPLICATE KEY UPDATE job = VALUES(job), since_ms = VALUES(since_ms), declared_ms = VALUES(declared_ms), digest = VALUES(digest);
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-    END IF;
-
-    IF p_latest_ms IS NOT NULL THEN
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      DELETE FROM dblock_node_jobs WHERE node = p_node AND declared_ms < p_oldest_ms;
-      UPDATE dblock_nodes SET declared_ms = p_latest_ms WHERE node = p_node;
-      SELECT COUNT(*) INTO v_jobs FROM dblock_node_jobs WHERE node = p_node;
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-    END IF;
-  END;
-
-  SELECT v_jobs AS jobs;
-END;
--- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_node_end;
--- +goose StatementBegin
--- proc_dm_node_end is proc_dm_end_run for a batch of runs that succeeded.
---
--- The batch is as for proc_dm_node_declare. p_ended_ms is when each job returned, so that the ticks
--- of a stall that this call sits through do not count as passing while the lock was held.
--- A row that a transaction has locked is passed over, or on MySQL 5.7 waited for.
--- Returns a row for each run that is released: n, its place in the batch. End the others one by one.
--- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_node_end(
-  IN p_count    BIGINT,
-  IN p_types    LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_ids      LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_tokens   LONGBLOB,
-  IN p_ended_ms LONGBLOB
-)
-MODIFIES SQL DATA SQL SECURITY DEFINER
-BEGIN
-  DECLARE v_type BIGINT DEFAULT CHAR_LENGTH(p_types) DIV NULLIF(p_count, 0);
-  DECLARE v_id BIGINT DEFAULT CHAR_LENGTH(p_ids) DIV NULLIF(p_count, 0);
-  DECLARE v_open BIGINT UNSIGNED; -- a bit for each run
-
-  IF (p_count BETWEEN 1 AND 64 AND v_type BETWEEN 1 AND 128 AND v_id BETWEEN 1 AND 128) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad batch: give a count of 1 to 64, and that many names of 1 to 128 characters a part';
-  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
-      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
-  END IF;
-
-  BEGIN
-    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
-      MESSAGE_TEXT = 'dblock: proc_dm_node_end was called inside a transaction: commit first, or use another connection';
-    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-
-    SELECT BIT_OR(1 << n) INTO v_open
-      FROM (SELECT n FROM dblock_cells ORDER BY n LIMIT p_count) AS batch
-      STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-      /*!80001 FOR UPDATE SKIP LOCKED */ /*M!100600 FOR UPDATE SKIP LOCKED */;
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-
-    -- A join's assignments have no order, so each works out the time for itself: between the grant and now.
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    UPDATE dblock_cells FORCE INDEX (PRIMARY)
-      STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-       SET grant_state = 'released', expires_at = DATE '1970-01-01', expire_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
-           changed_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
-             TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
-           run_ended_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
-             TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
-           last_success_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
-             TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
-           run_outcome = 'succeeded', run_detail = NULL, tick_succeeded = tick_succeeded OR (run_tick_ms = last_tick_ms) IS TRUE
-     WHERE n < p_count AND v_open >> n & 1
-       AND token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND run_token = token AND kind = 'lease' AND grant_state = 'current';
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT n FROM dblock_cells
-      STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE n < p_count AND token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND kind = 'lease' AND grant_state = 'released';
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-  END;
-END;
--- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_node_look;
--- +goose StatementBegin
--- proc_dm_node_look gives a scheduler the rows of those of its jobs that need it now, and of the next that will.
---
--- With p_review it adds the jobs that this node should decide, and whose plan is not yet its own.
--- p_silence_ms is as for proc_dm_node_report. Given a name and no node, it gives that one row.
--- The columns are for dblock's scheduler alone.
--- It joins an open transaction, and otherwise leaves none.
-CREATE PROCEDURE proc_dm_node_look(
-  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_node        BIGINT,
-  IN p_review      BOOLEAN,
-  IN p_silence_ms  BIGINT
-)
-READS SQL DATA SQL SECURITY DEFINER
-BEGIN
-  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
-  DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
-  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
-
-  IF p_target_type = '' OR CHAR_LENGTH(p_target_type) > 128
-     OR p_target_id = '' OR CHAR_LENGTH(p_target_id) > 128 THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each, or NULL for all';
-  END IF;
-
-  IF NOT @@autocommit THEN
-    BEGIN
-      DECLARE CONTINUE HANDLER FOR 1568 SET v_opens = FALSE;
-      SET v_opens = TRUE;
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-    END;
-  END IF;
-
-  SELECT j.job, wanted.decides, v_now_ms AS now_ms, l.dblock_revision, l.dblock_plan, l.dblock_decider,
-         l.dblock_accounted_ms, l.dblock_next_ms, l.dblock_wake_ms, l.token, l.run_outcome + 0 AS run_outcome,
-         l.last_tick_ms, l.tick_attempts, l.tick_max_attempts, l.tick_succeeded,
-         -- When the latest grant kept others out, by the old recipe's rule if that wrote the row last.
-         IF(kind = 'lease' OR updated_by = 'dblock', TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', granted_at) DIV 1000,
-            UNIX_TIMESTAMP(lock_date) * 1000) AS held_from_ms,
-         CASE WHEN kind = 'lease' OR updated_by = 'dblock'
-              THEN TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', GREATEST(IFNULL(expires_at, changed_at), changed_at)) DIV 1000
-              WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
-              THEN UNIX_TIMESTAMP(expire_date) * 1000 END AS held_until_ms,
-         IF(kind = 'lease' OR updated_by = 'dblock', expires_at > UTC_TIMESTAMP(6),
-            UNIX_TIMESTAMP(expire_date) > GREATEST(IFNULL(UNIX_TIMESTAMP(updated_date), 0), UNIX_TIMESTAMP())) IS TRUE AS held,
-         IF(pause_reason IS NULL, NULL, IFNULL(l.dblock_paused_ms, 0)) AS paused_ms, l.dblock_pauses, l.dblock_triggers,
-         IF(l.dblock_cancel_token = l.token AND grant_state = 'current', CAST(l.dblock_cancelled_by AS BINARY), NULL) AS cancelled_by,
-         l.dblock_skip_no, l.dblock_skip_first_ms, l.dblock_skip_last_ms, l.dblock_skip_ticks, l.dblock_skip_reason, l.dblock_skip_timetable,
-         -- The two subqueries are made only for the few rows whose decision can depend on them.
-         IF(j.node IS NULL OR (l.tick_attempts > 0 AND NOT l.tick_succeeded),
-            (SELECT COUNT(*) FROM dblock_node_jobs AS o JOIN dblock_nodes USING (node)
-              WHERE o.target_type = l.target_type AND o.target_id = l.target_id AND left_ms IS NULL AND seen_ms > v_now_ms - 30000), 0) AS nodes,
-         IF(j.node IS NULL OR LEAST(IFNULL(l.dblock_accounted_ms, 0), IFNULL(l.dblock_next_ms, 0)) < j.since_ms,
-            (SELECT LEFT(GROUP_CONCAT(o.since_ms, ' ', IFNULL(left_ms, seen_ms) ORDER BY seen_ms DESC SEPARATOR ' '), 840)
-               FROM dblock_node_jobs AS o JOIN dblock_nodes USING (node)
-              WHERE o.target_type = l.target_type AND o.target_id = l.target_id
-                AND IFNULL(left_ms, seen_ms) >= IFNULL(l.dblock_next_ms, l.last_tick_ms)), NULL) AS attended
-    FROM (SELECT target_type, target_id, MAX(decides) AS decides
-            FROM ((SELECT target_type, target_id, FALSE AS decides FROM config_log_quartz FORCE INDEX (dblock_by_wake)
-                    WHERE p_node IS NOT NULL AND dblock_wake_ms <= v_now_ms)
-                  UNION ALL
-                  (SELECT l.target_type, l.target_id, FALSE FROM config_log_quartz AS l FORCE INDEX (dblock_by_wake)
-                     STRAIGHT_JOIN dblock_node_jobs AS j ON j.target_type = l.target_type AND j.target_id = l.target_id AND j.node = p_node
-                    WHERE dblock_wake_ms BETWEEN v_now_ms + 1 AND v_now_ms + 10000 ORDER BY dblock_wake_ms LIMIT 1)
-                  UNION ALL
-                  (SELECT j.target_type, j.target_id, TRUE FROM dblock_node_jobs AS j
-                     STRAIGHT_JOIN config_log_quartz AS l ON j.target_type = l.target_type AND j.target_id = l.target_id
-                    WHERE p_review AND j.node = p_node AND NOT l.dblock_decider <=> j.node ^ j.declared_ms
-                      AND NOT EXISTS (SELECT 1 FROM dblock_node_jobs AS o JOIN dblock_nodes AS other ON other.node = o.node
-                                       WHERE o.target_type = j.target_type AND o.target_id = j.target_id
-                                         AND (o.declared_ms, o.node) > (j.declared_ms, j.node)
-                                         AND left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms))
-                  UNION ALL
-                  (SELECT target_type, target_id, FALSE FROM config_log_quartz
-                    WHERE target_type = p_target_type AND target_id = p_target_id)) AS found
-           GROUP BY target_type, target_id) AS wanted
-    LEFT JOIN dblock_node_jobs AS j ON j.target_type = wanted.target_type AND j.target_id = wanted.target_id AND j.node = p_node
-    STRAIGHT_JOIN config_log_quartz AS l ON l.target_type = wanted.target_type AND l.target_id = wanted.target_id
-   WHERE p_node IS NULL OR j.node IS NOT NULL;
-
-  IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-END;
--- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_node_report;
--- +goose StatementBegin
--- proc_dm_node_report is how a scheduler says that it is up, or with p_leaving that it has begun to shut down.
---
--- Returns one row: now_ms, declared_ms (its own last declaration; 0 if it is new, or was dropped),
--- latest_ms (anyone's), live (how many nodes are), fleet (changes when they or their declarations do).
--- p_silence_ms is how long another node may have gone without a report, and still count.
--- It also clears away after one node that is gone.
--- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_node_report(
-  IN p_node       BIGINT,
-  IN p_owner      LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_version    LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_uptime_ms  BIGINT,
-  IN p_jobs       BIGINT,
-  IN p_running    BIGINT,
-  IN p_leaving    BOOLEAN,
-  IN p_silence_ms BIGINT
-)
-MODIFIES SQL DATA SQL SECURITY DEFINER
-BEGIN
-  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
-  DECLARE v_gone, v_declared_ms, v_latest_ms, v_live, v_fleet BIGINT;
-
-  IF (p_node > 0 AND CHAR_LENGTH(p_owner) <= 255 AND CHAR_LENGTH(p_version) <= 255
-      AND LEAST(p_uptime_ms, p_jobs, p_running, p_silence_ms) >= 0) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad report: give a node above 0, an owner and a version of at most 255 characters, and no negative number';
-  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
-      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
-  END IF;
-
-  BEGIN
-    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
-      MESSAGE_TEXT = 'dblock: proc_dm_node_report was called inside a transaction: commit first, or use another connection';
-    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-
-    INSERT INTO dblock_nodes (node, owner, version, started_ms, seen_ms, left_ms, jobs, running)
-    VALUES (p_node, p_owner, p_version, v_now_ms - p_uptime_ms, v_now_ms, IF(p_leaving, v_now_ms, NULL), p_jobs, p_running)
-    ON DUPLICATE KEY UPDATE seen_ms = v_now_ms, left_ms = IFNULL(left_ms, IF(p_leaving, v_now_ms, NULL)), jobs = p_jobs, running = p_running;
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-
-    -- A node that has shut down keeps its declarations for a minute, to show that its jobs had a node.
-    -- One that fell silent may only be stalled, and keeps them for a day.
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT MIN(IF(seen_ms <= v_now_ms - 86400000 OR (left_ms IS NOT NULL AND seen_ms <= v_now_ms - 60000 AND declared_ms > 0), node, NULL)),
-           MAX(IF(node = p_node, declared_ms, 0)), MAX(declared_ms),
-           SUM(left_ms IS NULL AND seen_ms > v_now_ms - 30000),
-           BIT_XOR(IF(left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms, node ^ declared_ms, 0))
-      INTO v_gone, v_declared_ms, v_latest_ms, v_live, v_fleet FROM dblock_nodes;
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-
-    -- If it comes back meanwhile, it finds its declared_ms 0 and declares itself again.
-    IF v_gone IS NOT NULL THEN
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      DELETE FROM dblock_node_jobs WHERE node = v_gone;
-      UPDATE dblock_nodes SET declared_ms = 0 WHERE node = v_gone;
-      DELETE FROM dblock_nodes WHERE node = v_gone AND seen_ms <= v_now_ms - 86400000;
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-    END IF;
-  END;
-
-  SELECT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS now_ms,
-         v_declared_ms AS declared_ms, v_latest_ms AS latest_ms, v_live AS live, v_fleet AS fleet;
-END;
--- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_nodes;
--- +goose StatementBegin
--- proc_dm_nodes lists the schedulers that have reported in the last day.
---
--- Returns a row for each: owner, version, started_ms, seen_ms, live, jobs, running, now_ms.
--- A node is live until it begins to shut down, or 30 seconds pass without a report.
--- It joins an open transaction, and otherwise leaves none.
-CREATE PROCEDURE proc_dm_nodes()
-READS SQL DATA SQL SECURITY DEFINER
-BEGIN
-  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
-  DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
-  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
-
-  IF NOT @@autocommit THEN
-    BEGIN
-      DECLARE CONTINUE HANDLER FOR 1568 SET v_opens = FALSE;
-      SET v_opens = TRUE;
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-    END;
-  END IF;
-
-  SELECT owner, version, started_ms, seen_ms, left_ms IS NULL AND seen_ms > v_now_ms - 30000 AS live, jobs, running, v_now_ms AS now_ms
-    FROM dblock_nodes WHERE seen_ms > v_now_ms - 86400000 ORDER BY owner, started_ms;
-
-  IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-END;
--- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_skips;
--- +goose StatementBegin
--- proc_dm_skips lists records of skipped ticks, newest first. A NULL type, id or max_rows matches all.
---
--- Returns a row for each: target_type, target_id, first_tick_ms, tick_ms (the last), count,
--- reason ('no-node', 'held', 'paused' or 'late'), timetable (for dblock's own use).
--- Adjoining ticks with one reason are one record, and each job keeps its last 1,000.
--- It joins an open transaction, and otherwise leaves none.
-CREATE PROCEDURE proc_dm_skips(
-  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_max_rows    BIGINT
-)
-READS SQL DATA SQL SECURITY DEFINER
-BEGIN
-  DECLARE v_limit BIGINT DEFAULT LEAST(IFNULL(p_max_rows, 2147483647), 2147483647);
-  DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
-  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
-
-  IF p_target_type = '' OR CHAR_LENGTH(p_target_type) > 128
-     OR p_target_id = '' OR CHAR_LENGTH(p_target_id) > 128 THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each, or NULL for all';
-  ELSEIF p_max_rows < 1 THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad max_rows: give 1 or more, or NULL for all';
-  END IF;
-
-  IF NOT @@autocommit THEN
-    BEGIN
-      DECLARE CONTINUE HANDLER FOR 1568 SET v_opens = FALSE;
-      SET v_opens = TRUE;
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-    END;
-  END IF;
-
-  -- The latest record is in the lock's row. The index on dblock_wake_ms finds the locks that were ever jobs.
-  (SELECT target_type, target_id, dblock_skip_first_ms AS first_tick_ms, dblock_skip_last_ms AS tick_ms,
-          dblock_skip_ticks AS `count`, dblock_skip_reason AS reason, dblock_skip_timetable AS timetable
-     FROM config_log_quartz
-    WHERE dblock_wake_ms >= 0 AND dblock_skip_no > 0
-      AND (p_target_type IS NULL OR target_type = p_target_type)
-      AND (p_target_id IS NULL OR target_id = p_target_id)
-    ORDER BY dblock_skip_last_ms DESC LIMIT v_limit)
-  UNION ALL
-  (SELECT s.target_type, s.target_id, s.first_ms, s.last_ms, s.ticks, s.reason, s.timetable
-     FROM config_log_quartz AS l
-     STRAIGHT_JOIN dblock_skips AS s ON s.target_type = l.target_type AND s.target_id = l.target_id
-    WHERE l.dblock_wake_ms >= 0 AND s.skip_no BETWEEN l.dblock_skip_no - 999 AND l.dblock_skip_no - 1
-      AND (p_target_type IS NULL OR l.target_type = p_target_type)
-      AND (p_target_id IS NULL OR l.target_id = p_target_id)
-    ORDER BY s.last_ms DESC LIMIT v_limit)
-  ORDER BY tick_ms DESC, target_type, target_id LIMIT v_limit;
-
-  IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-END;
--- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_trigger;
--- +goose StatementBegin
--- proc_dm_trigger has a live node run a job once: with no tick if p_tick_ms is NULL, or else that tick once more.
---
--- Returns one row: status, and ticket (for proc_dm_triggered; NULL unless triggered).
--- status is 'triggered', 'paused' or 'no-node'. For a tick it is also 'succeeded', 'too-old' or 'unknown':
--- see proc_dm_judge_rerun. A time inside a skip that is none of its ticks is dropped by the node.
--- Equal triggers that are still waiting count as one. A job can have 1,000 different ones waiting.
--- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_trigger(
-  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_tick_ms     BIGINT
-)
-MODIFIES SQL DATA SQL SECURITY DEFINER
-BEGIN
-  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
-  DECLARE v_entry VARBINARY(20) DEFAULT IFNULL(p_tick_ms, 'now');
-  DECLARE v_status VARCHAR(16) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
-  DECLARE v_token, v_attempt, v_others BIGINT;
-
-  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
-      AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each';
-  ELSEIF p_tick_ms < 0 THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad tick_ms: give the scheduled time in epoch milliseconds, or NULL';
-  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
-      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
-  END IF;
-
-  BEGIN
-    DECLARE CONTINUE HANDLER FOR NOT FOUND SET v_status = 'no-node';
-    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
-      MESSAGE_TEXT = 'dblock: proc_dm_trigger was called inside a transaction: commit first, or use another connection';
-    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
-
-    -- A caller that loses the UPDATE decides again, so that its ticket is later than any run that has begun.
-    REPEAT
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-      SELECT CASE WHEN pause_reason IS NOT NULL THEN 'paused'
-                  WHEN NOT EXISTS (SELECT 1 FROM dblock_node_jobs JOIN dblock_nodes USING (node)
-                                    WHERE target_type = p_target_type AND target_id = p_target_id
-                                      AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) THEN 'no-node' END,
-             token, IF(FIND_IN_SET(v_entry, dblock_triggers), 0, LENGTH(dblock_triggers) - LENGTH(REPLACE(dblock_triggers, ',', '')))
-        INTO v_status, v_token, v_others
-        FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-      IF v_status IS NULL AND p_tick_ms IS NOT NULL THEN
-        CALL proc_dm_judge_rerun(p_target_type, p_target_id, p_tick_ms, v_status, v_attempt);
-      END IF;
-
-      IF v_status IS NULL AND v_others >= 1000 THEN
-        SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-          MESSAGE_TEXT = 'dblock: the job has 1000 triggers waiting: let them run first';
-      ELSEIF v_status IS NULL THEN
-        SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-        UPDATE config_log_quartz
-           SET dblock_triggers = IF(FIND_IN_SET(v_entry, dblock_triggers), dblock_triggers, CONCAT(IFNULL(dblock_triggers, ''), v_entry, ',')),
-               dblock_wake_ms = 0, dblock_revision = dblock_revision + 1
-         WHERE target_type = p_target_type AND target_id = p_target_id AND token = v_token AND pause_reason IS NULL;
-        SET v_status = IF(ROW_COUNT() = 1, 'triggered', NULL);
-        IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-      END IF;
-    UNTIL v_status IS NOT NULL END REPEAT;
-  END;
-
-  SELECT v_status AS status, IF(v_status = 'triggered', v_token, NULL) AS ticket;
-END;
--- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_triggered;
--- +goose StatementBegin
--- proc_dm_triggered says what became of a trigger, given its tick and the ticket from proc_dm_trigger.
---
--- Returns one row: status, owner, detail.
--- status is 'waiting', or 'paused' or 'no-node' if it waits for that reason; 'dropped' if it will not
--- run; or else the outcome of its run, as in proc_dm_history, which owner and detail then describe.
--- It joins an open transaction, and otherwise leaves none.
-CREATE PROCEDURE proc_dm_triggered(
-  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_tick_ms     BIGINT,
-  IN p_ticket      BIGINT
-)
-READS SQL DATA SQL SECURITY DEFINER
-BEGIN
-  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
-  DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
-  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
-
-  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
-      AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each';
-  ELSEIF p_ticket IS NULL THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: ticket is NULL: give the ticket that came with status ''triggered''';
-  END IF;
-
-  IF NOT @@autocommit THEN
-    BEGIN
-      DECLARE CONTINUE HANDLER FOR 1568 SET v_opens = FALSE;
-      SET v_opens = TRUE;
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-    END;
-  END IF;
-
-  -- The best answer is the latest run of the tick since the ticket that is no later than the last triggered one.
-  SELECT status, owner, detail
-    FROM (SELECT run_token AS precedence, run_owner AS owner, run_detail AS detail,
-                 IF(run_outcome = 'running' AND (run_token = token AND expires_at > UTC_TIMESTAMP(6)) IS NOT TRUE,
-                    'abandoned', run_outcome) AS status
-            FROM config_log_quartz
-           WHERE target_type = p_target_type AND target_id = p_target_id
-             AND run_tick_ms <=> p_tick_ms AND run_token > p_ticket AND run_token <= dblock_trigger_token
-          UNION ALL
-          SELECT r.token, r.owner, r.detail, r.outcome
-            FROM config_log_quartz AS l JOIN dblock_runs AS r ON r.target_type = l.target_type AND r.target_id = l.target_id
-           WHERE l.target_type = p_target_type AND l.target_id = p_target_id AND r.run_no < l.run_no
-             AND r.tick_ms <=> p_tick_ms AND r.token > p_ticket AND r.token <= l.dblock_trigger_token
-          UNION ALL
-          SELECT 0, NULL, NULL,
-                 CASE WHEN pause_reason IS NOT NULL THEN 'paused'
-                      WHEN EXISTS (SELECT 1 FROM dblock_node_jobs JOIN dblock_nodes USING (node)
-                                    WHERE target_type = p_target_type AND target_id = p_target_id
-                                      AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) THEN 'waiting'
-                      ELSE 'no-node' END
-            FROM config_log_quartz
-           WHERE target_type = p_target_type AND target_id = p_target_id AND FIND_IN_SET(IFNULL(p_tick_ms, 'now'), dblock_triggers)
-          UNION ALL
-          SELECT -1, NULL, NULL, 'dropped') AS answers
-   ORDER BY precedence DESC LIMIT 1;
-
-  IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-END;
--- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_acquire;
+-- MariaDB skips a comment for MySQL 5.7, and runs one that starts with M!.
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_acquire */;
 -- +goose StatementBegin
 -- proc_dm_acquire takes a lease for p_ttl_ms milliseconds.
 --
@@ -1350,14 +16,14 @@ DROP PROCEDURE IF EXISTS proc_dm_acquire;
 -- The same p_request_id again returns the same grant, unextended, while that is current.
 -- One that was handed back is answered 'held'.
 -- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_acquire(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_acquire(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_ttl_ms      BIGINT,
   IN p_owner       LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_request_id  LONGBLOB
 )
-MODIFIES SQL DATA SQL SECURITY DEFINER
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
 BEGIN
   DECLARE v_status, v_owner VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
   DECLARE v_previous, v_token BIGINT;
@@ -1448,7 +114,7 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_begin_run;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_begin_run */;
 -- +goose StatementBegin
 -- proc_dm_begin_run takes a lease to run the tick p_tick_ms (NULL: a run outside the schedule).
 --
@@ -1457,7 +123,7 @@ DROP PROCEDURE IF EXISTS proc_dm_begin_run;
 -- Run the tick_ms that comes back: an earlier tick that is unfinished and has attempts left goes first.
 -- Raises 31005 if the tick, or the last one granted, is more than five minutes ahead.
 -- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_begin_run(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_begin_run(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_tick_ms     BIGINT,
@@ -1466,7 +132,7 @@ CREATE PROCEDURE proc_dm_begin_run(
   IN p_request_id  LONGBLOB,
   IN p_max_attempts BIGINT
 )
-MODIFIES SQL DATA SQL SECURITY DEFINER
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
 BEGIN
   DECLARE v_status, v_owner VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
   DECLARE v_previous, v_token, v_last, v_tick, v_attempt, v_used, v_allowed BIGINT;
@@ -1629,14 +295,14 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_end_run;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_end_run */;
 -- +goose StatementBegin
 -- proc_dm_end_run ends a run's lease and records p_outcome, 'succeeded' or 'failed'.
 --
 -- Returns one row: status, as proc_dm_release does, and like it guards an open transaction:
 -- the job's writes and the record of them then commit together or not at all.
 -- p_detail is cut to 1,024 characters. p_min_hold_ms is how a retry is delayed.
-CREATE PROCEDURE proc_dm_end_run(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_end_run(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_token       BIGINT,
@@ -1644,7 +310,7 @@ CREATE PROCEDURE proc_dm_end_run(
   IN p_detail      LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_min_hold_ms BIGINT
 )
-MODIFIES SQL DATA SQL SECURITY DEFINER
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
 BEGIN
   DECLARE v_joined, v_repeated, v_lost, v_xa BOOLEAN DEFAULT FALSE;
   DECLARE v_succeeded BOOLEAN DEFAULT p_outcome = 'succeeded';
@@ -1721,18 +387,18 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_force_unlock;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_force_unlock */;
 -- +goose StatementBegin
 -- proc_dm_force_unlock ends whatever grant or minimum hold a lock has, expired or not.
 --
 -- Returns one row: status ('released', or 'free' if there was nothing to end).
 -- It also lowers to now a last tick, or a job's last skip, that is more than five minutes ahead.
 -- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_force_unlock(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_force_unlock(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
 )
-MODIFIES SQL DATA SQL SECURITY DEFINER
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
 BEGIN
   DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
   DECLARE v_ended BOOLEAN;
@@ -1780,7 +446,7 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_guard;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_guard */;
 -- +goose StatementBegin
 -- proc_dm_guard ties the caller's transaction to a lease. Call it last before COMMIT.
 --
@@ -1788,12 +454,12 @@ DROP PROCEDURE IF EXISTS proc_dm_guard;
 -- Raises 31004 if the grant is not current, and 31003 outside a transaction.
 -- On any error it rolls the transaction back, so a caller that commits regardless commits nothing.
 -- It cannot roll back an XA transaction: there the caller must send XA END and XA ROLLBACK.
-CREATE PROCEDURE proc_dm_guard(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_guard(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_token       BIGINT
 )
-MODIFIES SQL DATA SQL SECURITY DEFINER
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
 BEGIN
   DECLARE v_joined, v_lost, v_xa BOOLEAN DEFAULT FALSE;
   DECLARE CONTINUE HANDLER FOR 1568 SET v_joined = TRUE;
@@ -1837,7 +503,7 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_history;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_history */;
 -- +goose StatementBegin
 -- proc_dm_history lists runs, newest first. A NULL type, id or max_rows matches all.
 --
@@ -1845,12 +511,12 @@ DROP PROCEDURE IF EXISTS proc_dm_history;
 -- ended_ms, outcome ('running', 'succeeded', 'failed' or 'abandoned'), detail.
 -- Each lock keeps its last 1,000 runs. A run that is running or abandoned has no ended_ms.
 -- It joins an open transaction, and otherwise leaves none.
-CREATE PROCEDURE proc_dm_history(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_history(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_max_rows    BIGINT
 )
-READS SQL DATA SQL SECURITY DEFINER
+READS SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
 BEGIN
   DECLARE v_limit BIGINT DEFAULT LEAST(IFNULL(p_max_rows, 2147483647), 2147483647);
   DECLARE v_floor BIGINT DEFAULT 0;
@@ -1912,18 +578,18 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_pause;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_pause */;
 -- +goose StatementBegin
 -- proc_dm_pause refuses new grants of every kind until proc_dm_resume. The holder is left alone.
 --
 -- Returns one row: status ('paused'). The lock need not have been used yet.
 -- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_pause(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_pause(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_reason      LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
 )
-MODIFIES SQL DATA SQL SECURITY DEFINER
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
 BEGIN
   DECLARE v_id_key CHAR(36) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT UUID();
   DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
@@ -1961,15 +627,15 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_prune;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_prune */;
 -- +goose StatementBegin
 -- proc_dm_prune deletes locks that have been free for p_idle_ms milliseconds, with their history.
 --
 -- Returns one row: deleted, at most 1,000. Call it again until that is 0.
 -- It keeps jobs, locks that are paused or have had a tick, and expired leases, which can still be renewed.
 -- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_prune(IN p_idle_ms BIGINT)
-MODIFIES SQL DATA SQL SECURITY DEFINER
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_prune(IN p_idle_ms BIGINT)
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
 BEGIN
   DECLARE v_type, v_id, v_from_type, v_from_id VARCHAR(128) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
   DECLARE v_cutoff DATETIME(6);
@@ -2047,20 +713,20 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_release;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_release */;
 -- +goose StatementBegin
 -- proc_dm_release ends a lease. p_min_hold_ms keeps others out until that long after the grant.
 --
 -- Returns one row: status ('released', 'lost' or 'pending'). A repeat changes nothing, and
 -- answers 'released' until the next grant. A run that is ended this way is recorded as failed.
 -- Inside a transaction it acts as proc_dm_guard, and is 'pending' until the caller commits.
-CREATE PROCEDURE proc_dm_release(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_release(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_token       BIGINT,
   IN p_min_hold_ms BIGINT
 )
-MODIFIES SQL DATA SQL SECURITY DEFINER
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
 BEGIN
   DECLARE v_joined, v_repeated, v_lost, v_xa BOOLEAN DEFAULT FALSE;
 
@@ -2124,7 +790,7 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_renew;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_renew */;
 -- +goose StatementBegin
 -- proc_dm_renew makes a lease last until p_ttl_ms milliseconds from now.
 --
@@ -2132,13 +798,13 @@ DROP PROCEDURE IF EXISTS proc_dm_renew;
 -- cancelled_by (NULL, or who wants the job to stop: see proc_dm_cancel).
 -- Only the token decides, so a lease that has expired is renewed if nobody has taken it.
 -- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_renew(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_renew(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_token       BIGINT,
   IN p_ttl_ms      BIGINT
 )
-MODIFIES SQL DATA SQL SECURITY DEFINER
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
 BEGIN
   DECLARE v_now DATETIME(6) DEFAULT UTC_TIMESTAMP(6);
   DECLARE v_until DATETIME(6);
@@ -2189,17 +855,17 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_resume;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_resume */;
 -- +goose StatementBegin
 -- proc_dm_resume ends a pause.
 --
 -- Returns one row: status ('resumed'), whether or not the lock was paused.
 -- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_resume(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_resume(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
 )
-MODIFIES SQL DATA SQL SECURITY DEFINER
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
 BEGIN
   IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
       AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
@@ -2230,6 +896,1341 @@ BEGIN
 END;
 -- +goose StatementEnd
 
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_begin_rerun */;
+-- +goose StatementBegin
+-- proc_dm_begin_rerun takes a lease to run once more a tick that failed, was abandoned or was skipped.
+--
+-- Returns one row, as proc_dm_begin_run does. status is 'done' for a tick that proc_dm_judge_rerun refuses.
+-- The caller must check that a time inside a skip is one of its ticks. A tick after the last one becomes it.
+-- With p_triggered it takes a waiting trigger instead, whose tick may be NULL, and is 'done' if there is none.
+-- It commits its own work, and raises 31002 inside a transaction.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_begin_rerun(
+  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_tick_ms     BIGINT,
+  IN p_ttl_ms      BIGINT,
+  IN p_owner       LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_request_id  LONGBLOB,
+  IN p_triggered   BOOLEAN
+)
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE v_status, v_owner, v_outcome, v_refusal VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+  DECLARE v_entry VARBINARY(20) DEFAULT IFNULL(p_tick_ms, 'now');
+  DECLARE v_previous, v_token, v_attempt, v_revision BIGINT;
+  DECLARE v_now, v_until DATETIME(6);
+
+  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
+      AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each';
+  ELSEIF (p_ttl_ms BETWEEN 1 AND 31536000000) IS NOT TRUE THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad ttl_ms: give 1 to 31536000000 milliseconds (a year)';
+  ELSEIF CHAR_LENGTH(p_owner) > 255 OR LENGTH(p_request_id) > 255 THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad owner or request_id: give an owner of at most 255 characters and a request_id of at most 255 bytes';
+  ELSEIF p_tick_ms < 0 OR (p_tick_ms IS NULL AND p_triggered IS NOT TRUE) THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad tick_ms: give the scheduled time in epoch milliseconds';
+  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
+      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
+  END IF;
+
+  BEGIN
+    DECLARE CONTINUE HANDLER FOR NOT FOUND SET v_status = 'done', v_until = NULL;
+    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
+      MESSAGE_TEXT = 'dblock: proc_dm_begin_rerun was called inside a transaction: commit first, or use another connection';
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+
+    -- The row is read before the history, and the UPDATE needs it unchanged: so no run came between the verdict and the grant.
+    decide: LOOP
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+      -- The second CASE is until when the lock is held, by the old recipe's rule if that wrote the row last.
+      SELECT CASE WHEN request_id = p_request_id AND grant_state = 'current' THEN 'acquired'
+                  WHEN p_triggered AND FIND_IN_SET(v_entry, IFNULL(dblock_triggers, '')) = 0 THEN 'done'
+                  WHEN pause_reason IS NOT NULL THEN 'paused'
+                  WHEN LOCATE(LEFT(SHA2(p_request_id, 256), 16), dblock_void) THEN 'held' END,
+             token, run_outcome, run_attempt, dblock_revision, UTC_TIMESTAMP(6), IF(kind = 'lease' OR updated_by = 'dblock', owner, updated_by),
+             CASE WHEN kind = 'lease' OR updated_by = 'dblock' THEN expires_at
+                  WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
+                  THEN TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP(expire_date) SECOND END
+        INTO v_status, v_previous, v_outcome, v_attempt, v_revision, v_now, v_owner, v_until
+        FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+      SET v_token = v_previous, v_status = IFNULL(v_status, IF(v_until > v_now, 'held', NULL));
+      IF v_status IS NOT NULL THEN LEAVE decide; END IF;
+
+      SET v_attempt = 1;
+      IF p_tick_ms IS NOT NULL THEN
+        CALL proc_dm_judge_rerun(p_target_type, p_target_id, p_tick_ms, v_refusal, v_attempt);
+      END IF;
+      IF v_refusal IS NOT NULL THEN
+        SET v_status = 'done';
+        LEAVE decide;
+      END IF;
+
+      -- The grant overwrites the latest run, so that is copied first. This read locks the row, so it is not stale.
+      -- Assignments see those before them: the old tick_ms and token are read first.
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      INSERT INTO dblock_runs (target_type, target_id, slot, run_no, token, tick_ms, attempt, owner, started_at, ended_at, outcome, detail)
+      SELECT l.target_type, l.target_id, l.run_no % 1000, l.run_no, run_token, run_tick_ms, run_attempt,
+             run_owner, run_started_at, run_ended_at, REPLACE(run_outcome, 'running', 'abandoned'), run_detail
+        FROM config_log_quartz AS l
+       WHERE l.target_type = p_target_type AND l.target_id = p_target_id AND l.token = v_previous AND run_outcome IS NOT NULL
+      ON DUPLICATE KEY UPDATE
+        evicted_tick_ms = IF(VALUES(token) > dblock_runs.token AND tick_ms > IFNULL(evicted_tick_ms, -1), tick_ms, evicted_tick_ms),
+        run_no = VALUES(run_no), token = VALUES(token), tick_ms = VALUES(tick_ms), attempt = VALUES(attempt), owner = VALUES(owner),
+        started_at = VALUES(started_at), ended_at = VALUES(ended_at), outcome = VALUES(outcome), detail = VALUES(detail);
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+
+      SET v_token = GREATEST(v_previous + 1, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', v_now)),
+          v_until = v_now + INTERVAL p_ttl_ms * 1000 MICROSECOND,
+          v_owner = IFNULL(p_owner, LEFT(USER(), 255));
+      -- A tick that becomes the last one gets no further attempts.
+      -- Assignments see those before them: the tick_ columns read the old last_tick_ms.
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      UPDATE config_log_quartz
+         SET token = v_token, kind = 'lease', grant_state = 'current',
+             owner = v_owner, request_id = NULLIF(p_request_id, ''),
+             granted_at = v_now, expires_at = v_until, changed_at = v_now,
+             lock_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
+             expire_date = FROM_UNIXTIME(LEAST(TIMESTAMPDIFF(SECOND, DATE '1970-01-01', v_until) + 1, 2147483647)),
+             run_no = run_no + 1, run_token = v_token, run_tick_ms = p_tick_ms, run_attempt = v_attempt, run_owner = v_owner,
+             run_started_at = v_now, run_ended_at = NULL, run_outcome = 'running', run_detail = NULL,
+             tick_attempts = CASE WHEN p_tick_ms > IFNULL(last_tick_ms, -1) THEN v_attempt
+                                  WHEN p_tick_ms = last_tick_ms THEN GREATEST(tick_attempts, v_attempt) ELSE tick_attempts END,
+             tick_max_attempts = IF(p_tick_ms > IFNULL(last_tick_ms, -1), 0, tick_max_attempts),
+             tick_succeeded = IF(p_tick_ms > IFNULL(last_tick_ms, -1), FALSE, tick_succeeded),
+             last_tick_ms = IF(p_tick_ms > IFNULL(last_tick_ms, -1), p_tick_ms, last_tick_ms),
+             dblock_triggers = IF(p_triggered, NULLIF(MID(REPLACE(CONCAT(',', dblock_triggers), CONCAT(',', v_entry, ','), ','), 2), ''), dblock_triggers),
+             dblock_trigger_token = IF(p_triggered, v_token, dblock_trigger_token), dblock_revision = v_revision + 1
+       WHERE target_type = p_target_type AND target_id = p_target_id
+         AND token = v_previous AND run_outcome <=> v_outcome AND dblock_revision = v_revision
+         AND (LOCATE(LEFT(SHA2(p_request_id, 256), 16), dblock_void) > 0) IS NOT TRUE
+         AND (CASE WHEN kind = 'lease' OR updated_by = 'dblock' THEN expires_at
+                   WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
+                   THEN TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP(expire_date) SECOND END > v_now) IS NOT TRUE;
+      IF ROW_COUNT() = 1 THEN SET v_status = 'acquired'; END IF;
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+      IF v_status IS NOT NULL THEN LEAVE decide; END IF;
+    END LOOP;
+  END;
+
+  -- The clock is read again, since it stood still while the UPDATE waited for the row.
+  SELECT v_status AS status,
+         IF(v_status = 'acquired', v_token, NULL) AS token,
+         IF(v_status = 'acquired' OR v_until > v_now, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', v_until) DIV 1000, NULL) AS expires_ms,
+         IF(v_status = 'acquired' OR v_until > v_now, v_owner, NULL) AS owner,
+         TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS now_ms,
+         IF(v_status = 'acquired', v_attempt, NULL) AS attempt,
+         IF(v_status = 'acquired', p_tick_ms, NULL) AS tick_ms;
+END;
+-- +goose StatementEnd
+
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_cancel */;
+-- +goose StatementBegin
+-- proc_dm_cancel asks the holder of a lease to stop its job. p_who is for the history (NULL: the account).
+--
+-- Returns one row: status ('cancelled', or 'idle' if no job is running).
+-- The holder learns of it from proc_dm_renew, and keeps the lock until it has stopped.
+-- The run's tick gets no further attempt.
+-- It commits its own work, and raises 31002 inside a transaction.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_cancel(
+  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_who         LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
+)
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE v_who VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT LEFT(IFNULL(NULLIF(p_who, ''), USER()), 255);
+  DECLARE v_cancelled BOOLEAN;
+
+  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
+      AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each';
+  ELSEIF CHAR_LENGTH(p_who) > 255 THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad who: give at most 255 characters, or NULL for the account';
+  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
+      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
+  END IF;
+
+  BEGIN
+    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
+      MESSAGE_TEXT = 'dblock: proc_dm_cancel was called inside a transaction: commit first, or use another connection';
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+
+    -- No caller can allow more attempts than the largest INT.
+    UPDATE config_log_quartz
+       SET dblock_cancel_token = token, dblock_cancelled_by = v_who,
+           run_detail = IF(run_token = token, CONCAT('cancelled by ', v_who), run_detail),
+           tick_attempts = IF(run_token = token AND run_tick_ms = last_tick_ms, 2147483647, tick_attempts),
+           dblock_wake_ms = LEAST(dblock_wake_ms, 0), dblock_revision = dblock_revision + 1
+     WHERE target_type = p_target_type AND target_id = p_target_id
+       AND kind = 'lease' AND grant_state = 'current' AND expires_at > UTC_TIMESTAMP(6);
+    SET v_cancelled = ROW_COUNT();
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+  END;
+
+  SELECT IF(v_cancelled, 'cancelled', 'idle') AS status;
+END;
+-- +goose StatementEnd
+
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_failures */;
+-- +goose StatementBegin
+-- proc_dm_failures is proc_dm_history for the runs that failed or were abandoned.
+--
+-- It reads every run of the locks that match, since failures may be far apart.
+-- It joins an open transaction, and otherwise leaves none.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_failures(
+  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_max_rows    BIGINT
+)
+READS SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE v_limit BIGINT DEFAULT LEAST(IFNULL(p_max_rows, 2147483647), 2147483647);
+  DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
+
+  IF p_target_type = '' OR CHAR_LENGTH(p_target_type) > 128
+     OR p_target_id = '' OR CHAR_LENGTH(p_target_id) > 128 THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each, or NULL for all';
+  ELSEIF p_max_rows < 1 THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad max_rows: give 1 or more, or NULL for all';
+  END IF;
+
+  IF NOT @@autocommit THEN
+    BEGIN
+      DECLARE CONTINUE HANDLER FOR 1568 SET v_opens = FALSE;
+      SET v_opens = TRUE;
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+    END;
+  END IF;
+
+  SELECT target_type, target_id, tick_ms, attempt, owner,
+         TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', started_at) DIV 1000 AS started_ms,
+         TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', ended_at) DIV 1000 AS ended_ms,
+         outcome, detail
+    FROM ((SELECT target_type, target_id, run_token AS token, run_tick_ms AS tick_ms, run_attempt AS attempt,
+                  run_owner AS owner, run_started_at AS started_at, run_ended_at AS ended_at,
+                  REPLACE(run_outcome, 'running', 'abandoned') AS outcome, run_detail AS detail
+             FROM config_log_quartz
+            WHERE run_token > 0
+              AND (run_outcome = 'failed' OR (run_outcome = 'running' AND (run_token = token AND expires_at > UTC_TIMESTAMP(6)) IS NOT TRUE))
+              AND (p_target_type IS NULL OR target_type = p_target_type)
+              AND (p_target_id IS NULL OR target_id = p_target_id)
+            ORDER BY run_token DESC LIMIT v_limit)
+          UNION ALL
+          (SELECT r.target_type, r.target_id, r.token, r.tick_ms, r.attempt,
+                  r.owner, r.started_at, r.ended_at, r.outcome, r.detail
+             FROM dblock_runs AS r
+             STRAIGHT_JOIN config_log_quartz AS l ON r.target_type = l.target_type AND r.target_id = l.target_id
+            WHERE r.outcome <> 'succeeded' AND r.run_no BETWEEN l.run_no - 999 AND l.run_no - 1
+              AND (p_target_type IS NULL OR r.target_type = p_target_type)
+              AND (p_target_id IS NULL OR r.target_id = p_target_id)
+            ORDER BY r.token DESC LIMIT v_limit)) AS runs
+   ORDER BY token DESC, target_type, target_id LIMIT v_limit;
+
+  IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+END;
+-- +goose StatementEnd
+
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_forget */;
+-- +goose StatementBegin
+-- proc_dm_forget takes a retired job off proc_dm_jobs, or with a NULL id all the jobs of a type.
+--
+-- Returns one row: status ('forgotten', 'unknown' if no job matches, or 'live' if a live node
+-- has one of them, and then none is forgotten), jobs (how many were forgotten, or are live).
+-- The locks and their history stay.
+-- It commits its own work, and raises 31002 inside a transaction.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_forget(
+  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
+)
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
+  DECLARE v_id VARCHAR(128) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+  DECLARE v_decider, v_live, v_forgotten BIGINT DEFAULT 0;
+
+  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128) IS NOT TRUE
+     OR p_target_id = '' OR CHAR_LENGTH(p_target_id) > 128 THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each, or a NULL id for the whole type';
+  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
+      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
+  END IF;
+
+  BEGIN
+    DECLARE retired CURSOR FOR
+      SELECT target_id, dblock_decider FROM config_log_quartz
+       WHERE dblock_wake_ms >= 0 AND dblock_schedule IS NOT NULL
+         AND target_type = p_target_type AND (p_target_id IS NULL OR target_id = p_target_id);
+    DECLARE EXIT HANDLER FOR NOT FOUND BEGIN END;
+    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
+      MESSAGE_TEXT = 'dblock: proc_dm_forget was called inside a transaction: commit first, or use another connection';
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+
+    -- The jobs are read before their nodes, so a node that comes later either counts as live or changes dblock_decider.
+    OPEN retired;
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+    SELECT COUNT(DISTINCT target_id) INTO v_live FROM dblock_node_jobs JOIN dblock_nodes USING (node)
+     WHERE target_type = p_target_type AND (p_target_id IS NULL OR target_id = p_target_id)
+       AND left_ms IS NULL AND seen_ms > v_now_ms - 30000;
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+
+    -- One by one: an UPDATE of many that waited for one row would hold all that it had passed.
+    WHILE v_live = 0 DO
+      FETCH retired INTO v_id, v_decider;
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      UPDATE config_log_quartz
+         SET dblock_schedule = NULL, dblock_zone = NULL, dblock_max_late_ms = NULL, dblock_plan = NULL, dblock_decider = NULL,
+             dblock_next_ms = NULL, dblock_wake_ms = 9223372036854775807, dblock_triggers = NULL, dblock_revision = dblock_revision + 1
+       WHERE target_type = p_target_type AND target_id = v_id AND dblock_decider = v_decider;
+      SET v_forgotten = v_forgotten + ROW_COUNT();
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    END WHILE;
+  END;
+
+  SELECT CASE WHEN v_live > 0 THEN 'live' WHEN v_forgotten > 0 THEN 'forgotten' ELSE 'unknown' END AS status,
+         v_live + v_forgotten AS jobs;
+END;
+-- +goose StatementEnd
+
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_hand_back */;
+-- +goose StatementBegin
+-- proc_dm_hand_back withdraws a request whose job never started, and undoes its grant if it has one.
+--
+-- Returns one row: status ('returned', or 'none' if the request has no current grant).
+-- The run leaves the history and costs no attempt. The last tick stays, and can be begun again.
+-- The request id is not granted afterwards, even to a call that is already waiting.
+-- It commits its own work, and raises 31002 inside a transaction.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_hand_back(
+  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_request_id  LONGBLOB
+)
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE v_id_key CHAR(36) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT UUID();
+  DECLARE v_digest VARBINARY(17) DEFAULT CONCAT(LEFT(SHA2(p_request_id, 256), 16), ',');
+  DECLARE v_token, v_run_no BIGINT;
+  DECLARE v_is_run, v_returned BOOLEAN DEFAULT FALSE;
+  -- The run before the one that is undone.
+  DECLARE v_run_token, v_run_tick, v_run_attempt BIGINT;
+  DECLARE v_run_owner, v_outcome VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+  DECLARE v_detail VARCHAR(1024) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+  DECLARE v_started, v_ended DATETIME(6);
+
+  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
+      AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each';
+  ELSEIF (LENGTH(p_request_id) BETWEEN 1 AND 255) IS NOT TRUE THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad request_id: give the one that the lock was asked for with, of 1 to 255 bytes';
+  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
+      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
+  END IF;
+
+  BEGIN
+    DECLARE CONTINUE HANDLER FOR NOT FOUND BEGIN END;
+    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
+      MESSAGE_TEXT = 'dblock: proc_dm_hand_back was called inside a transaction: commit first, or use another connection';
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+
+    -- This waits for a grant that is under way, and stops any that comes later.
+    INSERT INTO config_log_quartz (id_key, target_type, target_id, token, changed_at, dblock_void,
+                                   expire_date, created_by, created_date, updated_by, updated_date)
+    VALUES (v_id_key, p_target_type, p_target_id, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) - 1,
+            UTC_TIMESTAMP(6), v_digest, NOW(), 'dblock', NOW(), 'dblock', NOW())
+    ON DUPLICATE KEY UPDATE
+      dblock_void = IF(LOCATE(v_digest, dblock_void), dblock_void, RIGHT(CONCAT(IFNULL(dblock_void, ''), v_digest), 64 * 17));
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+    SELECT l.token, l.run_token <=> l.token, l.run_no - 1, r.token, r.tick_ms, r.attempt, r.owner, r.started_at, r.ended_at,
+           REPLACE(r.outcome, 'abandoned', 'running'), r.detail
+      INTO v_token, v_is_run, v_run_no, v_run_token, v_run_tick, v_run_attempt, v_run_owner, v_started, v_ended, v_outcome, v_detail
+      FROM config_log_quartz AS l
+      LEFT JOIN dblock_runs AS r ON r.target_type = l.target_type AND r.target_id = l.target_id
+                                AND r.slot = (l.run_no - 1) % 1000 AND r.run_no = l.run_no - 1
+     WHERE l.target_type = p_target_type AND l.target_id = p_target_id
+       AND l.request_id = p_request_id AND l.kind = 'lease' AND l.grant_state = 'current';
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+
+    IF v_token IS NOT NULL THEN
+      -- The token changes, so that a rival that has read the undone run decides again.
+      -- Assignments see those before them: the attempt and the trigger are given back before the run_ columns change.
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      UPDATE config_log_quartz
+         SET token = v_token + 1, grant_state = 'none', granted_at = NULL, expires_at = DATE '1970-01-01',
+             changed_at = UTC_TIMESTAMP(6), expire_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
+             tick_attempts = IF(v_is_run AND run_tick_ms = last_tick_ms AND (tick_attempts = run_attempt OR dblock_cancel_token = v_token),
+                                run_attempt - 1, tick_attempts),
+             dblock_triggers = IF(dblock_trigger_token = v_token AND FIND_IN_SET(IFNULL(run_tick_ms, 'now'), IFNULL(dblock_triggers, '')) = 0,
+                                  CONCAT(IFNULL(run_tick_ms, 'now'), ',', IFNULL(dblock_triggers, '')), dblock_triggers),
+             dblock_wake_ms = LEAST(dblock_wake_ms, 0), dblock_revision = dblock_revision + 1,
+             run_no = IF(v_is_run, v_run_no, run_no), run_token = IF(v_is_run, v_run_token, run_token),
+             run_tick_ms = IF(v_is_run, v_run_tick, run_tick_ms), run_attempt = IF(v_is_run, v_run_attempt, run_attempt),
+             run_owner = IF(v_is_run, v_run_owner, run_owner), run_started_at = IF(v_is_run, v_started, run_started_at),
+             run_ended_at = IF(v_is_run, v_ended, run_ended_at), run_outcome = IF(v_is_run, v_outcome, run_outcome),
+             run_detail = IF(v_is_run, v_detail, run_detail)
+       WHERE target_type = p_target_type AND target_id = p_target_id AND token = v_token AND grant_state = 'current';
+      SET v_returned = ROW_COUNT();
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    END IF;
+  END;
+
+  SELECT IF(v_returned, 'returned', 'none') AS status;
+END;
+-- +goose StatementEnd
+
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_jobs */;
+-- +goose StatementBegin
+-- proc_dm_jobs lists declared jobs by name. A NULL type or id matches all.
+--
+-- Returns a row for each job: target_type, target_id, schedule, zone, state, next_tick_ms, last_tick_ms,
+-- last_outcome, last_success_ms, nodes, drift, stuck, max_late_ms, now_ms, plan, accounted_ms.
+-- state is the first that applies of 'paused', 'overdue', 'skipped', 'running', 'failed' and 'ok'.
+-- next_tick_ms is the first tick not yet begun or skipped. It is NULL if the schedule has ended, and
+-- from when another caller begins that tick until a node has worked out the next.
+-- stuck is 1 while the job's ticks are more than five minutes ahead of the clock, which makes it overdue.
+-- plan and accounted_ms are for dblock's own use.
+-- It joins an open transaction, and otherwise leaves none.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_jobs(
+  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
+)
+READS SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
+  DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
+
+  IF p_target_type = '' OR CHAR_LENGTH(p_target_type) > 128
+     OR p_target_id = '' OR CHAR_LENGTH(p_target_id) > 128 THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each, or NULL for all';
+  END IF;
+
+  IF NOT @@autocommit THEN
+    BEGIN
+      DECLARE CONTINUE HANDLER FOR 1568 SET v_opens = FALSE;
+      SET v_opens = TRUE;
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+    END;
+  END IF;
+
+  SELECT target_type, target_id, dblock_schedule AS `schedule`, dblock_zone AS zone,
+         CASE WHEN pause_reason IS NOT NULL THEN 'paused'
+              WHEN stuck OR next_tick_ms < v_now_ms - LEAST(IFNULL(dblock_max_late_ms, 60000), 60000) THEN 'overdue'
+              WHEN skipped THEN 'skipped'
+              WHEN last_outcome = 'running' THEN 'running'
+              WHEN last_outcome <> 'succeeded' THEN 'failed'
+              ELSE 'ok' END AS state,
+         next_tick_ms, last_tick_ms, last_outcome, last_success_ms,
+         (SELECT COUNT(*) FROM dblock_node_jobs AS j JOIN dblock_nodes USING (node)
+           WHERE j.target_type = jobs.target_type AND j.target_id = jobs.target_id AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) AS nodes,
+         (SELECT IFNULL(MIN(digest) <> MAX(digest), FALSE) FROM dblock_node_jobs AS j JOIN dblock_nodes USING (node)
+           WHERE j.target_type = jobs.target_type AND j.target_id = jobs.target_id AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) AS drift,
+         stuck, dblock_max_late_ms AS max_late_ms, v_now_ms AS now_ms, dblock_plan AS plan, dblock_accounted_ms AS accounted_ms
+    FROM (SELECT target_type, target_id, dblock_schedule, dblock_zone, dblock_max_late_ms, dblock_plan, dblock_accounted_ms,
+                 pause_reason, last_tick_ms,
+                 -- A tick that was handed back has had no attempt, and waits again.
+                 CASE WHEN tick_attempts = 0 AND tick_max_attempts > 0 THEN last_tick_ms
+                      WHEN dblock_next_ms > IFNULL(last_tick_ms, -1) THEN dblock_next_ms END AS next_tick_ms,
+                 GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) > v_now_ms + 300000 AS stuck,
+                 dblock_skip_last_ms BETWEEN IFNULL(last_tick_ms + (tick_attempts > 0), 0) AND dblock_accounted_ms AS skipped,
+                 IF(run_outcome = 'running' AND (run_token = token AND expires_at > UTC_TIMESTAMP(6)) IS NOT TRUE,
+                    'abandoned', run_outcome) AS last_outcome,
+                 TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', last_success_at) DIV 1000 AS last_success_ms
+            FROM config_log_quartz
+           -- The index on dblock_wake_ms finds the jobs among any number of other locks.
+           WHERE dblock_wake_ms >= 0 AND dblock_schedule IS NOT NULL
+             AND (p_target_type IS NULL OR target_type = p_target_type)
+             AND (p_target_id IS NULL OR target_id = p_target_id)) AS jobs
+   ORDER BY target_type, target_id;
+
+  IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+END;
+-- +goose StatementEnd
+
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_judge_rerun */;
+-- +goose StatementBegin
+-- proc_dm_judge_rerun says whether a tick may be run once more. It is the rule that
+-- proc_dm_trigger and proc_dm_begin_rerun share, and nothing else needs to call it.
+--
+-- p_refusal is NULL if it may, or else 'succeeded', 'too-old' (a run of this tick or a later one has
+-- left the history, so it may have succeeded) or 'unknown' (it has not failed, been abandoned or been skipped).
+-- p_attempt is the number of its next attempt. There is no result set.
+-- It joins an open transaction, and otherwise leaves none.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_judge_rerun(
+  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_tick_ms     BIGINT,
+  OUT p_refusal    VARCHAR(16) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  OUT p_attempt    BIGINT
+)
+READS SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
+
+  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
+      AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each';
+  END IF;
+
+  IF NOT @@autocommit THEN
+    BEGIN
+      DECLARE CONTINUE HANDLER FOR 1568 SET v_opens = FALSE;
+      SET v_opens = TRUE;
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+    END;
+  END IF;
+
+  -- One statement, so that the row and its history are read at one moment.
+  SELECT CASE WHEN MAX(succeeded) THEN 'succeeded'
+              WHEN MAX(evicted_ms) >= p_tick_ms THEN 'too-old'
+              WHEN MAX(running) OR MAX(unfinished) IS NOT TRUE THEN 'unknown' END,
+         IFNULL(MAX(attempt), 0) + 1
+    INTO p_refusal, p_attempt
+    FROM (SELECT (run_tick_ms = p_tick_ms AND run_outcome = 'succeeded') OR (last_tick_ms = p_tick_ms AND tick_succeeded) AS succeeded,
+                 run_tick_ms = p_tick_ms AND run_outcome = 'running' AND run_token = token AND expires_at > UTC_TIMESTAMP(6) AS running,
+                 run_tick_ms = p_tick_ms OR p_tick_ms BETWEEN dblock_skip_first_ms AND dblock_skip_last_ms AS unfinished,
+                 IF(run_tick_ms = p_tick_ms, run_attempt, NULL) AS attempt, NULL AS evicted_ms
+            FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id
+          UNION ALL
+          -- The ring's oldest slot is out of the history already, though not yet overwritten.
+          SELECT r.tick_ms = p_tick_ms AND r.outcome = 'succeeded', FALSE, r.tick_ms = p_tick_ms AND r.run_no < l.run_no,
+                 IF(r.tick_ms = p_tick_ms AND r.run_no < l.run_no, r.attempt, NULL),
+                 GREATEST(IFNULL(r.evicted_tick_ms, -1), IF(r.run_no < l.run_no - 999, IFNULL(r.tick_ms, -1), -1))
+            FROM config_log_quartz AS l JOIN dblock_runs AS r ON r.target_type = l.target_type AND r.target_id = l.target_id
+           WHERE l.target_type = p_target_type AND l.target_id = p_target_id
+          UNION ALL
+          SELECT FALSE, FALSE, TRUE, NULL, NULL
+            FROM config_log_quartz AS l JOIN dblock_skips AS s ON s.target_type = l.target_type AND s.target_id = l.target_id
+           WHERE l.target_type = p_target_type AND l.target_id = p_target_id
+             AND s.skip_no >= l.dblock_skip_no - 999 AND p_tick_ms BETWEEN s.first_ms AND s.last_ms) AS evidence;
+
+  IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+END;
+-- +goose StatementEnd
+
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_node_account */;
+-- +goose StatementBegin
+-- proc_dm_node_account writes the books of a batch of jobs: their plans, their skips and what comes next.
+--
+-- The batch is as for proc_dm_node_declare. A number of -1 stands for NULL.
+-- A row is written only if it is as the node saw it, so that no tick is skipped twice, or skipped after it began.
+-- It then has p_revision. A row that a transaction has locked is passed over, or on MySQL 5.7 waited for.
+-- Returns a row for each job that was written: n, its place in the batch.
+-- It commits its own work, and raises 31002 inside a transaction.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_node_account(
+  IN p_count           BIGINT,
+  IN p_types           LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_ids             LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  -- What the node saw.
+  IN p_revisions       LONGBLOB,
+  IN p_last_ticks      LONGBLOB,
+  IN p_tick_attempts   LONGBLOB,
+  -- What it writes.
+  IN p_revision        BIGINT,
+  IN p_schedules       LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_zones           LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_max_late_ms     LONGBLOB,
+  IN p_plans           LONGBLOB,
+  IN p_deciders        LONGBLOB,
+  IN p_accounted_ms    LONGBLOB,
+  IN p_next_ms         LONGBLOB,
+  IN p_wake_ms         LONGBLOB,
+  IN p_max_attempts    LONGBLOB,
+  IN p_triggers        LONGBLOB,
+  IN p_skip_nos        LONGBLOB,
+  IN p_skip_first_ms   LONGBLOB,
+  IN p_skip_last_ms    LONGBLOB,
+  IN p_skip_ticks      LONGBLOB,
+  IN p_skip_reasons    LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_skip_timetables LONGBLOB
+)
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE v_type BIGINT DEFAULT CHAR_LENGTH(p_types) DIV NULLIF(p_count, 0);
+  DECLARE v_id BIGINT DEFAULT CHAR_LENGTH(p_ids) DIV NULLIF(p_count, 0);
+  DECLARE v_schedule BIGINT DEFAULT CHAR_LENGTH(p_schedules) DIV NULLIF(p_count, 0);
+  DECLARE v_zone BIGINT DEFAULT CHAR_LENGTH(p_zones) DIV NULLIF(p_count, 0);
+  DECLARE v_plan BIGINT DEFAULT LENGTH(p_plans) DIV NULLIF(p_count, 0);
+  DECLARE v_triggers BIGINT DEFAULT LENGTH(p_triggers) DIV NULLIF(p_count, 0);
+  DECLARE v_reason BIGINT DEFAULT CHAR_LENGTH(p_skip_reasons) DIV NULLIF(p_count, 0);
+  DECLARE v_timetable BIGINT DEFAULT LENGTH(p_skip_timetables) DIV NULLIF(p_count, 0);
+  DECLARE v_open, v_new_skips BIGINT UNSIGNED; -- a bit for each job
+
+  IF (p_count BETWEEN 1 AND 64 AND v_type BETWEEN 1 AND 128 AND v_id BETWEEN 1 AND 128) IS NOT TRUE THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad batch: give a count of 1 to 64, and that many names of 1 to 128 characters a part';
+  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
+      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
+  END IF;
+
+  BEGIN
+    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
+      MESSAGE_TEXT = 'dblock: proc_dm_node_account was called inside a transaction: commit first, or use another connection';
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+
+    SELECT BIT_OR(1 << n), BIT_OR((dblock_skip_no BETWEEN 1 AND CAST(MID(p_skip_nos, n * 20 + 1, 20) AS SIGNED) - 1) << n)
+      INTO v_open, v_new_skips
+      FROM (SELECT n FROM dblock_cells ORDER BY n LIMIT p_count) AS batch
+      STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
+         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+     WHERE dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
+      /*!80001 FOR UPDATE SKIP LOCKED */ /*M!100600 FOR UPDATE SKIP LOCKED */;
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+
+    -- A new record of skips overwrites the latest, so that is copied first, into a ring of 1,000 slots.
+    IF v_new_skips > 0 THEN
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      INSERT INTO dblock_skips (target_type, target_id, slot, skip_no, first_ms, last_ms, ticks, reason, timetable)
+      SELECT l.target_type, l.target_id, dblock_skip_no % 1000, dblock_skip_no, dblock_skip_first_ms, dblock_skip_last_ms,
+             dblock_skip_ticks, dblock_skip_reason, dblock_skip_timetable
+        FROM dblock_cells
+        STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
+           ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+       WHERE n < p_count AND v_new_skips >> n & 1
+      ON DUPLICATE KEY UPDATE skip_no = VALUES(skip_no), first_ms = VALUES(first_ms), last_ms = VALUES(last_ms),
+                              ticks = VALUES(ticks), reason = VALUES(reason), timetable = VALUES(timetable);
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    END IF;
+
+    IF v_open > 0 THEN
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      UPDATE dblock_cells FORCE INDEX (PRIMARY)
+        STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
+           ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+         SET dblock_revision = p_revision,
+             dblock_schedule = RTRIM(MID(p_schedules, n * v_schedule + 1, v_schedule)),
+             dblock_zone = RTRIM(MID(p_zones, n * v_zone + 1, v_zone)),
+             dblock_max_late_ms = NULLIF(CAST(MID(p_max_late_ms, n * 20 + 1, 20) AS SIGNED), -1),
+             dblock_plan = RTRIM(MID(p_plans, n * v_plan + 1, v_plan)),
+             dblock_decider = CAST(MID(p_deciders, n * 20 + 1, 20) AS SIGNED),
+             dblock_accounted_ms = CAST(MID(p_accounted_ms, n * 20 + 1, 20) AS SIGNED),
+             dblock_next_ms = NULLIF(CAST(MID(p_next_ms, n * 20 + 1, 20) AS SIGNED), -1),
+             dblock_wake_ms = CAST(MID(p_wake_ms, n * 20 + 1, 20) AS SIGNED),
+             tick_max_attempts = CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED),
+             dblock_triggers = NULLIF(RTRIM(MID(p_triggers, n * v_triggers + 1, v_triggers)), ''),
+             dblock_skip_no = CAST(MID(p_skip_nos, n * 20 + 1, 20) AS SIGNED),
+             dblock_skip_first_ms = NULLIF(CAST(MID(p_skip_first_ms, n * 20 + 1, 20) AS SIGNED), -1),
+             dblock_skip_last_ms = NULLIF(CAST(MID(p_skip_last_ms, n * 20 + 1, 20) AS SIGNED), -1),
+             dblock_skip_ticks = CAST(MID(p_skip_ticks, n * 20 + 1, 20) AS SIGNED),
+             dblock_skip_reason = RTRIM(MID(p_skip_reasons, n * v_reason + 1, v_reason)),
+             dblock_skip_timetable = RTRIM(MID(p_skip_timetables, n * v_timetable + 1, v_timetable))
+       WHERE n < p_count AND v_open >> n & 1
+         AND dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
+         AND IFNULL(last_tick_ms, -1) = CAST(MID(p_last_ticks, n * 20 + 1, 20) AS SIGNED)
+         AND tick_attempts = CAST(MID(p_tick_attempts, n * 20 + 1, 20) AS SIGNED);
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    END IF;
+
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+    SELECT n FROM dblock_cells
+      STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
+         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+     WHERE n < p_count AND dblock_revision = p_revision;
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+  END;
+END;
+-- +goose StatementEnd
+
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_node_claim */;
+-- +goose StatementBegin
+-- proc_dm_node_claim is proc_dm_begin_run for a batch of jobs whose ticks are due.
+--
+-- The batch is as for proc_dm_node_declare. p_tokens, p_outcomes and p_revisions are what the node saw:
+-- a row that has changed since is not granted. A row that a transaction has locked is passed over, or on
+-- MySQL 5.7 waited for. p_next_ms is the first tick that waits afterwards, or -1.
+-- Returns a row for each grant: n (its place in the batch), token, expires_ms, now_ms.
+-- The same p_request_id again returns the same grants, while they are current.
+-- It commits its own work, and raises 31002 inside a transaction.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_node_claim(
+  IN p_count        BIGINT,
+  IN p_types        LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_ids          LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_tokens       LONGBLOB,
+  IN p_outcomes     LONGBLOB,
+  IN p_revisions    LONGBLOB,
+  IN p_ticks        LONGBLOB,
+  IN p_attempts     LONGBLOB,
+  IN p_max_attempts LONGBLOB,
+  IN p_ttl_ms       LONGBLOB,
+  IN p_next_ms      LONGBLOB,
+  IN p_wake_ms      LONGBLOB,
+  IN p_owner        LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_request_id   LONGBLOB
+)
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE v_type BIGINT DEFAULT CHAR_LENGTH(p_types) DIV NULLIF(p_count, 0);
+  DECLARE v_id BIGINT DEFAULT CHAR_LENGTH(p_ids) DIV NULLIF(p_count, 0);
+  DECLARE v_now DATETIME(6) DEFAULT UTC_TIMESTAMP(6);
+  DECLARE v_now_us BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', v_now);
+  DECLARE v_owner VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT LEFT(p_owner, 255);
+  DECLARE v_request VARBINARY(255) DEFAULT LEFT(p_request_id, 255);
+  DECLARE v_digest VARBINARY(16) DEFAULT LEFT(SHA2(p_request_id, 256), 16);
+  DECLARE v_open BIGINT UNSIGNED; -- a bit for each job
+
+  IF (p_count BETWEEN 1 AND 64 AND v_type BETWEEN 1 AND 128 AND v_id BETWEEN 1 AND 128) IS NOT TRUE THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad batch: give a count of 1 to 64, and that many names of 1 to 128 characters a part';
+  ELSEIF (CHAR_LENGTH(p_owner) <= 255 AND LENGTH(p_request_id) BETWEEN 1 AND 255) IS NOT TRUE THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad owner or request_id: give an owner of at most 255 characters and a request_id of 1 to 255 bytes';
+  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
+      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
+  END IF;
+
+  BEGIN
+    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
+      MESSAGE_TEXT = 'dblock: proc_dm_node_claim was called inside a transaction: commit first, or use another connection';
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+
+    SELECT BIT_OR(1 << n) INTO v_open
+      FROM (SELECT n FROM dblock_cells ORDER BY n LIMIT p_count) AS batch
+      STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
+         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+     WHERE token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
+      /*!80001 FOR UPDATE SKIP LOCKED */ /*M!100600 FOR UPDATE SKIP LOCKED */;
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+
+    -- The grant overwrites the latest run, so that is copied first. This read locks the rows, so it is not stale.
+    -- Assignments see those before them: the old tick_ms and token are read first.
+    IF v_open > 0 THEN
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      INSERT INTO dblock_runs (target_type, target_id, slot, run_no, token, tick_ms, attempt, owner, started_at, ended_at, outcome, detail)
+      SELECT l.target_type, l.target_id, l.run_no % 1000, l.run_no, run_token, run_tick_ms, run_attempt,
+             run_owner, run_started_at, run_ended_at, REPLACE(run_outcome, 'running', 'abandoned'), run_detail
+        FROM dblock_cells
+        STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
+           ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+       WHERE n < p_count AND v_open >> n & 1 AND l.token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND run_outcome IS NOT NULL
+      ON DUPLICATE KEY UPDATE
+        evicted_tick_ms = IF(VALUES(token) > dblock_runs.token AND tick_ms > IFNULL(evicted_tick_ms, -1), tick_ms, evicted_tick_ms),
+        run_no = VALUES(run_no), token = VALUES(token), tick_ms = VALUES(tick_ms), attempt = VALUES(attempt), owner = VALUES(owner),
+        started_at = VALUES(started_at), ended_at = VALUES(ended_at), outcome = VALUES(outcome), detail = VALUES(detail);
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    END IF;
+
+    -- A call that sat through a stall grants nothing: its caller may be gone, and what is due may have changed.
+    -- The last condition is the old recipe's rule, for a row that it wrote last.
+    -- A join's assignments have no order, so none of these reads a column that another writes.
+    IF v_open > 0 AND UTC_TIMESTAMP(6) < v_now + INTERVAL 3 SECOND THEN
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      UPDATE dblock_cells FORCE INDEX (PRIMARY)
+        STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
+           ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+         SET token = GREATEST(CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
+             run_token = GREATEST(CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
+             kind = 'lease', grant_state = 'current', owner = v_owner, request_id = v_request, granted_at = v_now, changed_at = v_now,
+             expires_at = v_now + INTERVAL CAST(MID(p_ttl_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND,
+             expire_date = FROM_UNIXTIME(LEAST((v_now_us DIV 1000 + CAST(MID(p_ttl_ms, n * 20 + 1, 20) AS SIGNED)) DIV 1000 + 1, 2147483647)),
+             lock_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
+             run_no = run_no + 1, run_owner = v_owner, run_started_at = v_now, run_ended_at = NULL, run_outcome = 'running', run_detail = NULL,
+             run_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED), last_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED),
+             run_attempt = CAST(MID(p_attempts, n * 20 + 1, 20) AS SIGNED), tick_attempts = CAST(MID(p_attempts, n * 20 + 1, 20) AS SIGNED),
+             tick_max_attempts = CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED), tick_succeeded = FALSE,
+             dblock_accounted_ms = GREATEST(dblock_accounted_ms, CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED)),
+             dblock_next_ms = NULLIF(CAST(MID(p_next_ms, n * 20 + 1, 20) AS SIGNED), -1),
+             dblock_wake_ms = CAST(MID(p_wake_ms, n * 20 + 1, 20) AS SIGNED), dblock_revision = dblock_revision + 1
+       WHERE n < p_count AND v_open >> n & 1
+         AND token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
+         AND IFNULL(run_outcome + 0, -1) = CAST(MID(p_outcomes, n * 20 + 1, 20) AS SIGNED)
+         AND pause_reason IS NULL AND (LOCATE(v_digest, dblock_void) > 0) IS NOT TRUE
+         AND IF(last_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED),
+                NOT tick_succeeded AND tick_attempts < CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED),
+                CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED) BETWEEN GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) + 1 AND v_now_us DIV 1000)
+         AND IF(kind = 'lease' OR updated_by = 'dblock', expires_at > v_now,
+                UNIX_TIMESTAMP(expire_date) > GREATEST(IFNULL(UNIX_TIMESTAMP(updated_date), 0), v_now_us DIV 1000000)) IS NOT TRUE;
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    END IF;
+
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+    SELECT n, token, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', expires_at) DIV 1000 AS expires_ms,
+           TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS now_ms
+      FROM dblock_cells
+      STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
+         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+     WHERE n < p_count AND request_id = v_request AND grant_state = 'current';
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+  END;
+END;
+-- +goose StatementEnd
+
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_node_declare */;
+-- +goose StatementBegin
+-- proc_dm_node_declare says that a node has a batch of jobs, and gives each a lock row if it has none.
+--
+-- A batch is p_count cells in each list. Names are padded with spaces to one width, and numbers have 20 digits.
+-- The last batch of a declaration, which may be empty, gives p_oldest_ms and p_latest_ms, the range of the
+-- node's declared_ms: jobs that it declared earlier are withdrawn. With a NULL node, only the rows are made.
+-- Returns one row: jobs (after the last batch, how many the node has).
+-- It commits its own work, and raises 31002 inside a transaction.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_node_declare(
+  IN p_count       BIGINT,
+  IN p_types       LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_ids         LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_jobs        LONGBLOB,
+  IN p_since_ms    LONGBLOB,
+  IN p_declared_ms LONGBLOB,
+  IN p_digests     LONGBLOB,
+  IN p_node        BIGINT,
+  IN p_oldest_ms   BIGINT,
+  IN p_latest_ms   BIGINT
+)
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE v_type BIGINT DEFAULT CHAR_LENGTH(p_types) DIV NULLIF(p_count, 0);
+  DECLARE v_id BIGINT DEFAULT CHAR_LENGTH(p_ids) DIV NULLIF(p_count, 0);
+  DECLARE v_id_key CHAR(36) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT UUID();
+  DECLARE v_cells, v_jobs BIGINT;
+  DECLARE v_missing BIGINT UNSIGNED;
+
+  IF (p_count = 0 OR (p_count BETWEEN 1 AND 64 AND v_type BETWEEN 1 AND 128 AND v_id BETWEEN 1 AND 128)) IS NOT TRUE THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad batch: give a count of 0 to 64, and that many names of 1 to 128 characters a part';
+  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
+      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
+  END IF;
+
+  BEGIN
+    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
+      MESSAGE_TEXT = 'dblock: proc_dm_node_declare was called inside a transaction: commit first, or use another connection';
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+
+    -- The numbers are put in here, before any batch needs them, so that a copy of the schema without rows works too.
+    SELECT COUNT(*) INTO v_cells FROM dblock_cells;
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    WHILE v_cells < 64 DO
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      INSERT INTO dblock_cells (n) VALUES (v_cells), (v_cells + 1), (v_cells + 2), (v_cells + 3) ON DUPLICATE KEY UPDATE n = n;
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+      SET v_cells = v_cells + 4;
+    END WHILE;
+
+    -- A plain read finds the missing rows, a bit for each: inserting one that exists would wait for it.
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+    SELECT BIT_OR(1 << n) INTO v_missing
+      FROM dblock_cells
+      LEFT JOIN config_log_quartz AS l
+        ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+     WHERE n < p_count AND l.target_id IS NULL;
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    IF v_missing > 0 THEN
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      INSERT INTO config_log_quartz (id_key, target_type, target_id, token, changed_at,
+                                     expire_date, created_by, created_date, updated_by, updated_date)
+      SELECT CONCAT(LEFT(v_id_key, 34), LPAD(n, 2, '0')),
+             RTRIM(MID(p_types, n * v_type + 1, v_type)), RTRIM(MID(p_ids, n * v_id + 1, v_id)),
+             TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) - 1, UTC_TIMESTAMP(6), NOW(), 'dblock', NOW(), 'dblock', NOW()
+        FROM dblock_cells WHERE n < p_count AND v_missing >> n & 1
+      ON DUPLICATE KEY UPDATE token = token;
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    END IF;
+
+    IF p_node IS NOT NULL THEN
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      INSERT INTO dblock_node_jobs (target_type, target_id, node, job, since_ms, declared_ms, digest)
+      SELECT RTRIM(MID(p_types, n * v_type + 1, v_type)), RTRIM(MID(p_ids, n * v_id + 1, v_id)), p_node,
+             CAST(MID(p_jobs, n * 20 + 1, 20) AS SIGNED), CAST(MID(p_since_ms, n * 20 + 1, 20) AS SIGNED),
+             CAST(MID(p_declared_ms, n * 20 + 1, 20) AS SIGNED), CAST(MID(p_digests, n * 20 + 1, 20) AS SIGNED)
+        FROM dblock_cells WHERE n < p_count
+      ON DUPLICATE KEY UPDATE job = VALUES(job), since_ms = VALUES(since_ms), declared_ms = VALUES(declared_ms), digest = VALUES(digest);
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    END IF;
+
+    IF p_latest_ms IS NOT NULL THEN
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      DELETE FROM dblock_node_jobs WHERE node = p_node AND declared_ms < p_oldest_ms;
+      UPDATE dblock_nodes SET declared_ms = p_latest_ms WHERE node = p_node;
+      SELECT COUNT(*) INTO v_jobs FROM dblock_node_jobs WHERE node = p_node;
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    END IF;
+  END;
+
+  SELECT v_jobs AS jobs;
+END;
+-- +goose StatementEnd
+
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_node_end */;
+-- +goose StatementBegin
+-- proc_dm_node_end is proc_dm_end_run for a batch of runs that succeeded.
+--
+-- The batch is as for proc_dm_node_declare. p_ended_ms is when each job returned, so that the ticks
+-- of a stall that this call sits through do not count as passing while the lock was held.
+-- A row that a transaction has locked is passed over, or on MySQL 5.7 waited for.
+-- Returns a row for each run that is released: n, its place in the batch. End the others one by one.
+-- It commits its own work, and raises 31002 inside a transaction.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_node_end(
+  IN p_count    BIGINT,
+  IN p_types    LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_ids      LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_tokens   LONGBLOB,
+  IN p_ended_ms LONGBLOB
+)
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE v_type BIGINT DEFAULT CHAR_LENGTH(p_types) DIV NULLIF(p_count, 0);
+  DECLARE v_id BIGINT DEFAULT CHAR_LENGTH(p_ids) DIV NULLIF(p_count, 0);
+  DECLARE v_open BIGINT UNSIGNED; -- a bit for each run
+
+  IF (p_count BETWEEN 1 AND 64 AND v_type BETWEEN 1 AND 128 AND v_id BETWEEN 1 AND 128) IS NOT TRUE THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad batch: give a count of 1 to 64, and that many names of 1 to 128 characters a part';
+  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
+      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
+  END IF;
+
+  BEGIN
+    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
+      MESSAGE_TEXT = 'dblock: proc_dm_node_end was called inside a transaction: commit first, or use another connection';
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+
+    SELECT BIT_OR(1 << n) INTO v_open
+      FROM (SELECT n FROM dblock_cells ORDER BY n LIMIT p_count) AS batch
+      STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
+         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+      /*!80001 FOR UPDATE SKIP LOCKED */ /*M!100600 FOR UPDATE SKIP LOCKED */;
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+
+    -- A join's assignments have no order, so each works out the time for itself: between the grant and now.
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+    UPDATE dblock_cells FORCE INDEX (PRIMARY)
+      STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
+         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+       SET grant_state = 'released', expires_at = DATE '1970-01-01', expire_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
+           changed_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
+             TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
+           run_ended_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
+             TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
+           last_success_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
+             TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
+           run_outcome = 'succeeded', run_detail = NULL, tick_succeeded = tick_succeeded OR (run_tick_ms = last_tick_ms) IS TRUE
+     WHERE n < p_count AND v_open >> n & 1
+       AND token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND run_token = token AND kind = 'lease' AND grant_state = 'current';
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+    SELECT n FROM dblock_cells
+      STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
+         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+     WHERE n < p_count AND token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND kind = 'lease' AND grant_state = 'released';
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+  END;
+END;
+-- +goose StatementEnd
+
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_node_look */;
+-- +goose StatementBegin
+-- proc_dm_node_look gives a scheduler the rows of those of its jobs that need it now, and of the next that will.
+--
+-- With p_review it adds the jobs that this node should decide, and whose plan is not yet its own.
+-- p_silence_ms is as for proc_dm_node_report. Given a name and no node, it gives that one row.
+-- The columns are for dblock's scheduler alone.
+-- It joins an open transaction, and otherwise leaves none.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_node_look(
+  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_node        BIGINT,
+  IN p_review      BOOLEAN,
+  IN p_silence_ms  BIGINT
+)
+READS SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
+  DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
+
+  IF p_target_type = '' OR CHAR_LENGTH(p_target_type) > 128
+     OR p_target_id = '' OR CHAR_LENGTH(p_target_id) > 128 THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each, or NULL for all';
+  END IF;
+
+  IF NOT @@autocommit THEN
+    BEGIN
+      DECLARE CONTINUE HANDLER FOR 1568 SET v_opens = FALSE;
+      SET v_opens = TRUE;
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+    END;
+  END IF;
+
+  SELECT j.job, wanted.decides, v_now_ms AS now_ms, l.dblock_revision, l.dblock_plan, l.dblock_decider,
+         l.dblock_accounted_ms, l.dblock_next_ms, l.dblock_wake_ms, l.token, l.run_outcome + 0 AS run_outcome,
+         l.last_tick_ms, l.tick_attempts, l.tick_max_attempts, l.tick_succeeded,
+         -- When the latest grant kept others out, by the old recipe's rule if that wrote the row last.
+         IF(kind = 'lease' OR updated_by = 'dblock', TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', granted_at) DIV 1000,
+            UNIX_TIMESTAMP(lock_date) * 1000) AS held_from_ms,
+         CASE WHEN kind = 'lease' OR updated_by = 'dblock'
+              THEN TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', GREATEST(IFNULL(expires_at, changed_at), changed_at)) DIV 1000
+              WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
+              THEN UNIX_TIMESTAMP(expire_date) * 1000 END AS held_until_ms,
+         IF(kind = 'lease' OR updated_by = 'dblock', expires_at > UTC_TIMESTAMP(6),
+            UNIX_TIMESTAMP(expire_date) > GREATEST(IFNULL(UNIX_TIMESTAMP(updated_date), 0), UNIX_TIMESTAMP())) IS TRUE AS held,
+         IF(pause_reason IS NULL, NULL, IFNULL(l.dblock_paused_ms, 0)) AS paused_ms, l.dblock_pauses, l.dblock_triggers,
+         IF(l.dblock_cancel_token = l.token AND grant_state = 'current', CAST(l.dblock_cancelled_by AS BINARY), NULL) AS cancelled_by,
+         l.dblock_skip_no, l.dblock_skip_first_ms, l.dblock_skip_last_ms, l.dblock_skip_ticks, l.dblock_skip_reason, l.dblock_skip_timetable,
+         -- The two subqueries are made only for the few rows whose decision can depend on them.
+         IF(j.node IS NULL OR (l.tick_attempts > 0 AND NOT l.tick_succeeded),
+            (SELECT COUNT(*) FROM dblock_node_jobs AS o JOIN dblock_nodes USING (node)
+              WHERE o.target_type = l.target_type AND o.target_id = l.target_id AND left_ms IS NULL AND seen_ms > v_now_ms - 30000), 0) AS nodes,
+         IF(j.node IS NULL OR LEAST(IFNULL(l.dblock_accounted_ms, 0), IFNULL(l.dblock_next_ms, 0)) < j.since_ms,
+            (SELECT LEFT(GROUP_CONCAT(o.since_ms, ' ', IFNULL(left_ms, seen_ms) ORDER BY seen_ms DESC SEPARATOR ' '), 840)
+               FROM dblock_node_jobs AS o JOIN dblock_nodes USING (node)
+              WHERE o.target_type = l.target_type AND o.target_id = l.target_id
+                AND IFNULL(left_ms, seen_ms) >= IFNULL(l.dblock_next_ms, l.last_tick_ms)), NULL) AS attended
+    FROM (SELECT target_type, target_id, MAX(decides) AS decides
+            FROM ((SELECT target_type, target_id, FALSE AS decides FROM config_log_quartz FORCE INDEX (dblock_by_wake)
+                    WHERE p_node IS NOT NULL AND dblock_wake_ms <= v_now_ms)
+                  UNION ALL
+                  (SELECT l.target_type, l.target_id, FALSE FROM config_log_quartz AS l FORCE INDEX (dblock_by_wake)
+                     STRAIGHT_JOIN dblock_node_jobs AS j ON j.target_type = l.target_type AND j.target_id = l.target_id AND j.node = p_node
+                    WHERE dblock_wake_ms BETWEEN v_now_ms + 1 AND v_now_ms + 10000 ORDER BY dblock_wake_ms LIMIT 1)
+                  UNION ALL
+                  (SELECT j.target_type, j.target_id, TRUE FROM dblock_node_jobs AS j
+                     STRAIGHT_JOIN config_log_quartz AS l ON j.target_type = l.target_type AND j.target_id = l.target_id
+                    WHERE p_review AND j.node = p_node AND NOT l.dblock_decider <=> j.node ^ j.declared_ms
+                      AND NOT EXISTS (SELECT 1 FROM dblock_node_jobs AS o JOIN dblock_nodes AS other ON other.node = o.node
+                                       WHERE o.target_type = j.target_type AND o.target_id = j.target_id
+                                         AND (o.declared_ms, o.node) > (j.declared_ms, j.node)
+                                         AND left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms))
+                  UNION ALL
+                  (SELECT target_type, target_id, FALSE FROM config_log_quartz
+                    WHERE target_type = p_target_type AND target_id = p_target_id)) AS found
+           GROUP BY target_type, target_id) AS wanted
+    LEFT JOIN dblock_node_jobs AS j ON j.target_type = wanted.target_type AND j.target_id = wanted.target_id AND j.node = p_node
+    STRAIGHT_JOIN config_log_quartz AS l ON l.target_type = wanted.target_type AND l.target_id = wanted.target_id
+   WHERE p_node IS NULL OR j.node IS NOT NULL;
+
+  IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+END;
+-- +goose StatementEnd
+
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_node_report */;
+-- +goose StatementBegin
+-- proc_dm_node_report is how a scheduler says that it is up, or with p_leaving that it has begun to shut down.
+--
+-- Returns one row: now_ms, declared_ms (its own last declaration; 0 if it is new, or was dropped),
+-- latest_ms (anyone's), live (how many nodes are), fleet (changes when they or their declarations do).
+-- p_silence_ms is how long another node may have gone without a report, and still count.
+-- It also clears away after one node that is gone.
+-- It commits its own work, and raises 31002 inside a transaction.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_node_report(
+  IN p_node       BIGINT,
+  IN p_owner      LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_version    LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_uptime_ms  BIGINT,
+  IN p_jobs       BIGINT,
+  IN p_running    BIGINT,
+  IN p_leaving    BOOLEAN,
+  IN p_silence_ms BIGINT
+)
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
+  DECLARE v_gone, v_declared_ms, v_latest_ms, v_live, v_fleet BIGINT;
+
+  IF (p_node > 0 AND CHAR_LENGTH(p_owner) <= 255 AND CHAR_LENGTH(p_version) <= 255
+      AND LEAST(p_uptime_ms, p_jobs, p_running, p_silence_ms) >= 0) IS NOT TRUE THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad report: give a node above 0, an owner and a version of at most 255 characters, and no negative number';
+  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
+      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
+  END IF;
+
+  BEGIN
+    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
+      MESSAGE_TEXT = 'dblock: proc_dm_node_report was called inside a transaction: commit first, or use another connection';
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+
+    INSERT INTO dblock_nodes (node, owner, version, started_ms, seen_ms, left_ms, jobs, running)
+    VALUES (p_node, p_owner, p_version, v_now_ms - p_uptime_ms, v_now_ms, IF(p_leaving, v_now_ms, NULL), p_jobs, p_running)
+    ON DUPLICATE KEY UPDATE seen_ms = v_now_ms, left_ms = IFNULL(left_ms, IF(p_leaving, v_now_ms, NULL)), jobs = p_jobs, running = p_running;
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+
+    -- A node that has shut down keeps its declarations for a minute, to show that its jobs had a node.
+    -- One that fell silent may only be stalled, and keeps them for a day.
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+    SELECT MIN(IF(seen_ms <= v_now_ms - 86400000 OR (left_ms IS NOT NULL AND seen_ms <= v_now_ms - 60000 AND declared_ms > 0), node, NULL)),
+           MAX(IF(node = p_node, declared_ms, 0)), MAX(declared_ms),
+           SUM(left_ms IS NULL AND seen_ms > v_now_ms - 30000),
+           BIT_XOR(IF(left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms, node ^ declared_ms, 0))
+      INTO v_gone, v_declared_ms, v_latest_ms, v_live, v_fleet FROM dblock_nodes;
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+
+    -- If it comes back meanwhile, it finds its declared_ms 0 and declares itself again.
+    IF v_gone IS NOT NULL THEN
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      DELETE FROM dblock_node_jobs WHERE node = v_gone;
+      UPDATE dblock_nodes SET declared_ms = 0 WHERE node = v_gone;
+      DELETE FROM dblock_nodes WHERE node = v_gone AND seen_ms <= v_now_ms - 86400000;
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    END IF;
+  END;
+
+  SELECT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS now_ms,
+         v_declared_ms AS declared_ms, v_latest_ms AS latest_ms, v_live AS live, v_fleet AS fleet;
+END;
+-- +goose StatementEnd
+
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_nodes */;
+-- +goose StatementBegin
+-- proc_dm_nodes lists the schedulers that have reported in the last day.
+--
+-- Returns a row for each: owner, version, started_ms, seen_ms, live, jobs, running, now_ms.
+-- A node is live until it begins to shut down, or 30 seconds pass without a report.
+-- It joins an open transaction, and otherwise leaves none.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_nodes()
+READS SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
+  DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
+
+  IF NOT @@autocommit THEN
+    BEGIN
+      DECLARE CONTINUE HANDLER FOR 1568 SET v_opens = FALSE;
+      SET v_opens = TRUE;
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+    END;
+  END IF;
+
+  SELECT owner, version, started_ms, seen_ms, left_ms IS NULL AND seen_ms > v_now_ms - 30000 AS live, jobs, running, v_now_ms AS now_ms
+    FROM dblock_nodes WHERE seen_ms > v_now_ms - 86400000 ORDER BY owner, started_ms;
+
+  IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+END;
+-- +goose StatementEnd
+
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_skips */;
+-- +goose StatementBegin
+-- proc_dm_skips lists records of skipped ticks, newest first. A NULL type, id or max_rows matches all.
+--
+-- Returns a row for each: target_type, target_id, first_tick_ms, tick_ms (the last), count,
+-- reason ('no-node', 'held', 'paused' or 'late'), timetable (for dblock's own use).
+-- Adjoining ticks with one reason are one record, and each job keeps its last 1,000.
+-- It joins an open transaction, and otherwise leaves none.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_skips(
+  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_max_rows    BIGINT
+)
+READS SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE v_limit BIGINT DEFAULT LEAST(IFNULL(p_max_rows, 2147483647), 2147483647);
+  DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
+
+  IF p_target_type = '' OR CHAR_LENGTH(p_target_type) > 128
+     OR p_target_id = '' OR CHAR_LENGTH(p_target_id) > 128 THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each, or NULL for all';
+  ELSEIF p_max_rows < 1 THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad max_rows: give 1 or more, or NULL for all';
+  END IF;
+
+  IF NOT @@autocommit THEN
+    BEGIN
+      DECLARE CONTINUE HANDLER FOR 1568 SET v_opens = FALSE;
+      SET v_opens = TRUE;
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+    END;
+  END IF;
+
+  -- The latest record is in the lock's row. The index on dblock_wake_ms finds the locks that were ever jobs.
+  (SELECT target_type, target_id, dblock_skip_first_ms AS first_tick_ms, dblock_skip_last_ms AS tick_ms,
+          dblock_skip_ticks AS `count`, dblock_skip_reason AS reason, dblock_skip_timetable AS timetable
+     FROM config_log_quartz
+    WHERE dblock_wake_ms >= 0 AND dblock_skip_no > 0
+      AND (p_target_type IS NULL OR target_type = p_target_type)
+      AND (p_target_id IS NULL OR target_id = p_target_id)
+    ORDER BY dblock_skip_last_ms DESC LIMIT v_limit)
+  UNION ALL
+  (SELECT s.target_type, s.target_id, s.first_ms, s.last_ms, s.ticks, s.reason, s.timetable
+     FROM config_log_quartz AS l
+     STRAIGHT_JOIN dblock_skips AS s ON s.target_type = l.target_type AND s.target_id = l.target_id
+    WHERE l.dblock_wake_ms >= 0 AND s.skip_no BETWEEN l.dblock_skip_no - 999 AND l.dblock_skip_no - 1
+      AND (p_target_type IS NULL OR l.target_type = p_target_type)
+      AND (p_target_id IS NULL OR l.target_id = p_target_id)
+    ORDER BY s.last_ms DESC LIMIT v_limit)
+  ORDER BY tick_ms DESC, target_type, target_id LIMIT v_limit;
+
+  IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+END;
+-- +goose StatementEnd
+
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_trigger */;
+-- +goose StatementBegin
+-- proc_dm_trigger has a live node run a job once: with no tick if p_tick_ms is NULL, or else that tick once more.
+--
+-- Returns one row: status, and ticket (for proc_dm_triggered; NULL unless triggered).
+-- status is 'triggered', 'paused' or 'no-node'. For a tick it is also 'succeeded', 'too-old' or 'unknown':
+-- see proc_dm_judge_rerun. A time inside a skip that is none of its ticks is dropped by the node.
+-- Equal triggers that are still waiting count as one. A job can have 1,000 different ones waiting.
+-- It commits its own work, and raises 31002 inside a transaction.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_trigger(
+  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_tick_ms     BIGINT
+)
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
+  DECLARE v_entry VARBINARY(20) DEFAULT IFNULL(p_tick_ms, 'now');
+  DECLARE v_status VARCHAR(16) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+  DECLARE v_token, v_attempt, v_others BIGINT;
+
+  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
+      AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each';
+  ELSEIF p_tick_ms < 0 THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad tick_ms: give the scheduled time in epoch milliseconds, or NULL';
+  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
+      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
+  END IF;
+
+  BEGIN
+    DECLARE CONTINUE HANDLER FOR NOT FOUND SET v_status = 'no-node';
+    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
+      MESSAGE_TEXT = 'dblock: proc_dm_trigger was called inside a transaction: commit first, or use another connection';
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+
+    -- A caller that loses the UPDATE decides again, so that its ticket is later than any run that has begun.
+    REPEAT
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+      SELECT CASE WHEN pause_reason IS NOT NULL THEN 'paused'
+                  WHEN NOT EXISTS (SELECT 1 FROM dblock_node_jobs JOIN dblock_nodes USING (node)
+                                    WHERE target_type = p_target_type AND target_id = p_target_id
+                                      AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) THEN 'no-node' END,
+             token, IF(FIND_IN_SET(v_entry, dblock_triggers), 0, LENGTH(dblock_triggers) - LENGTH(REPLACE(dblock_triggers, ',', '')))
+        INTO v_status, v_token, v_others
+        FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+      IF v_status IS NULL AND p_tick_ms IS NOT NULL THEN
+        CALL proc_dm_judge_rerun(p_target_type, p_target_id, p_tick_ms, v_status, v_attempt);
+      END IF;
+
+      IF v_status IS NULL AND v_others >= 1000 THEN
+        SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+          MESSAGE_TEXT = 'dblock: the job has 1000 triggers waiting: let them run first';
+      ELSEIF v_status IS NULL THEN
+        SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+        UPDATE config_log_quartz
+           SET dblock_triggers = IF(FIND_IN_SET(v_entry, dblock_triggers), dblock_triggers, CONCAT(IFNULL(dblock_triggers, ''), v_entry, ',')),
+               dblock_wake_ms = 0, dblock_revision = dblock_revision + 1
+         WHERE target_type = p_target_type AND target_id = p_target_id AND token = v_token AND pause_reason IS NULL;
+        SET v_status = IF(ROW_COUNT() = 1, 'triggered', NULL);
+        IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+      END IF;
+    UNTIL v_status IS NOT NULL END REPEAT;
+  END;
+
+  SELECT v_status AS status, IF(v_status = 'triggered', v_token, NULL) AS ticket;
+END;
+-- +goose StatementEnd
+
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_triggered */;
+-- +goose StatementBegin
+-- proc_dm_triggered says what became of a trigger, given its tick and the ticket from proc_dm_trigger.
+--
+-- Returns one row: status, owner, detail.
+-- status is 'waiting', or 'paused' or 'no-node' if it waits for that reason; 'dropped' if it will not
+-- run; or else the outcome of its run, as in proc_dm_history, which owner and detail then describe.
+-- It joins an open transaction, and otherwise leaves none.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_triggered(
+  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_tick_ms     BIGINT,
+  IN p_ticket      BIGINT
+)
+READS SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
+  DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
+
+  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
+      AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each';
+  ELSEIF p_ticket IS NULL THEN
+    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
+      MESSAGE_TEXT = 'dblock: ticket is NULL: give the ticket that came with status ''triggered''';
+  END IF;
+
+  IF NOT @@autocommit THEN
+    BEGIN
+      DECLARE CONTINUE HANDLER FOR 1568 SET v_opens = FALSE;
+      SET v_opens = TRUE;
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+    END;
+  END IF;
+
+  -- The best answer is the latest run of the tick since the ticket that is no later than the last triggered one.
+  SELECT status, owner, detail
+    FROM (SELECT run_token AS precedence, run_owner AS owner, run_detail AS detail,
+                 IF(run_outcome = 'running' AND (run_token = token AND expires_at > UTC_TIMESTAMP(6)) IS NOT TRUE,
+                    'abandoned', run_outcome) AS status
+            FROM config_log_quartz
+           WHERE target_type = p_target_type AND target_id = p_target_id
+             AND run_tick_ms <=> p_tick_ms AND run_token > p_ticket AND run_token <= dblock_trigger_token
+          UNION ALL
+          SELECT r.token, r.owner, r.detail, r.outcome
+            FROM config_log_quartz AS l JOIN dblock_runs AS r ON r.target_type = l.target_type AND r.target_id = l.target_id
+           WHERE l.target_type = p_target_type AND l.target_id = p_target_id AND r.run_no < l.run_no
+             AND r.tick_ms <=> p_tick_ms AND r.token > p_ticket AND r.token <= l.dblock_trigger_token
+          UNION ALL
+          SELECT 0, NULL, NULL,
+                 CASE WHEN pause_reason IS NOT NULL THEN 'paused'
+                      WHEN EXISTS (SELECT 1 FROM dblock_node_jobs JOIN dblock_nodes USING (node)
+                                    WHERE target_type = p_target_type AND target_id = p_target_id
+                                      AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) THEN 'waiting'
+                      ELSE 'no-node' END
+            FROM config_log_quartz
+           WHERE target_type = p_target_type AND target_id = p_target_id AND FIND_IN_SET(IFNULL(p_tick_ms, 'now'), dblock_triggers)
+          UNION ALL
+          SELECT -1, NULL, NULL, 'dropped') AS answers
+   ORDER BY precedence DESC LIMIT 1;
+
+  IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+END;
+-- +goose StatementEnd
+
 SET sql_mode = @dblock_sql_mode, character_set_client = @dblock_client, collation_connection = @dblock_collation;
 SET @dblock_sql_mode = NULL, @dblock_client = NULL, @dblock_collation = NULL;
 
@@ -2238,7 +2239,25 @@ SET @dblock_sql_mode = NULL, @dblock_client = NULL, @dblock_collation = NULL;
 SET @dblock_sql_mode = @@sql_mode, @dblock_client = @@character_set_client, @dblock_collation = @@collation_connection;
 SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', character_set_client = utf8mb4, collation_connection = utf8mb4_unicode_520_ci;
 
-DROP PROCEDURE IF EXISTS proc_dm_acquire;
+-- MariaDB skips a comment for MySQL 5.7, and runs one that starts with M!.
+DROP PROCEDURE IF EXISTS proc_dm_begin_rerun;
+DROP PROCEDURE IF EXISTS proc_dm_cancel;
+DROP PROCEDURE IF EXISTS proc_dm_failures;
+DROP PROCEDURE IF EXISTS proc_dm_forget;
+DROP PROCEDURE IF EXISTS proc_dm_hand_back;
+DROP PROCEDURE IF EXISTS proc_dm_jobs;
+DROP PROCEDURE IF EXISTS proc_dm_judge_rerun;
+DROP PROCEDURE IF EXISTS proc_dm_node_account;
+DROP PROCEDURE IF EXISTS proc_dm_node_claim;
+DROP PROCEDURE IF EXISTS proc_dm_node_declare;
+DROP PROCEDURE IF EXISTS proc_dm_node_end;
+DROP PROCEDURE IF EXISTS proc_dm_node_look;
+DROP PROCEDURE IF EXISTS proc_dm_node_report;
+DROP PROCEDURE IF EXISTS proc_dm_nodes;
+DROP PROCEDURE IF EXISTS proc_dm_skips;
+DROP PROCEDURE IF EXISTS proc_dm_trigger;
+DROP PROCEDURE IF EXISTS proc_dm_triggered;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_acquire */;
 -- +goose StatementBegin
 -- proc_dm_acquire takes a lease for p_ttl_ms milliseconds.
 --
@@ -2247,7 +2266,7 @@ DROP PROCEDURE IF EXISTS proc_dm_acquire;
 -- The caller has expires_ms - now_ms, counted from when it sent the call.
 -- The same p_request_id again returns the same grant, unextended, while that is current.
 -- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_acquire(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_acquire(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_ttl_ms      BIGINT,
@@ -2340,7 +2359,7 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_begin_run;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_begin_run */;
 -- +goose StatementBegin
 -- proc_dm_begin_run takes a lease to run the tick p_tick_ms (NULL: a run outside the schedule).
 --
@@ -2349,7 +2368,7 @@ DROP PROCEDURE IF EXISTS proc_dm_begin_run;
 -- Run the tick_ms that comes back: an earlier tick that is unfinished and has attempts left goes first.
 -- Raises 31005 if the tick, or the last one granted, is more than five minutes ahead.
 -- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_begin_run(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_begin_run(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_tick_ms     BIGINT,
@@ -2514,14 +2533,14 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_end_run;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_end_run */;
 -- +goose StatementBegin
 -- proc_dm_end_run ends a run's lease and records p_outcome, 'succeeded' or 'failed'.
 --
 -- Returns one row: status, as proc_dm_release does, and like it guards an open transaction:
 -- the job's writes and the record of them then commit together or not at all.
 -- p_detail is cut to 1,024 characters. p_min_hold_ms is how a retry is delayed.
-CREATE PROCEDURE proc_dm_end_run(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_end_run(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_token       BIGINT,
@@ -2592,14 +2611,14 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_force_unlock;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_force_unlock */;
 -- +goose StatementBegin
 -- proc_dm_force_unlock ends whatever grant or minimum hold a lock has, expired or not.
 --
 -- Returns one row: status ('released', or 'free' if there was nothing to end).
 -- It also lowers a last tick that is more than five minutes ahead to now.
 -- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_force_unlock(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_force_unlock(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
 )
@@ -2644,14 +2663,14 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_guard;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_guard */;
 -- +goose StatementBegin
 -- proc_dm_guard ties the caller's transaction to a lease. Call it last before COMMIT.
 --
 -- Returns nothing. The commit then comes before any successor's grant, or fails.
 -- Raises 31004 if the grant is not current, and 31003 outside a transaction.
 -- On any error it rolls the transaction back, so a caller that commits regardless commits nothing.
-CREATE PROCEDURE proc_dm_guard(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_guard(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_token       BIGINT
@@ -2691,7 +2710,7 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_history;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_history */;
 -- +goose StatementBegin
 -- proc_dm_history lists runs, newest first. A NULL type, id or max_rows matches all.
 --
@@ -2699,7 +2718,7 @@ DROP PROCEDURE IF EXISTS proc_dm_history;
 -- ended_ms, outcome ('running', 'succeeded', 'failed' or 'abandoned'), detail.
 -- Each lock keeps its last 1,000 runs. A run that is running or abandoned has no ended_ms.
 -- It joins an open transaction, and otherwise leaves none.
-CREATE PROCEDURE proc_dm_history(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_history(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_max_rows    BIGINT
@@ -2757,13 +2776,13 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_pause;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_pause */;
 -- +goose StatementBegin
 -- proc_dm_pause refuses new grants of every kind until proc_dm_resume. The holder is left alone.
 --
 -- Returns one row: status ('paused'). The lock need not have been used yet.
 -- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_pause(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_pause(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_reason      LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
@@ -2803,14 +2822,14 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_prune;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_prune */;
 -- +goose StatementBegin
 -- proc_dm_prune deletes locks that have been free for p_idle_ms milliseconds, with their history.
 --
 -- Returns one row: deleted, at most 1,000. Call it again until that is 0.
 -- It keeps locks that are paused or have had a tick, and expired leases, which can still be renewed.
 -- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_prune(IN p_idle_ms BIGINT)
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_prune(IN p_idle_ms BIGINT)
 MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
   DECLARE v_type, v_id VARCHAR(128) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
@@ -2865,14 +2884,14 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_release;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_release */;
 -- +goose StatementBegin
 -- proc_dm_release ends a lease. p_min_hold_ms keeps others out until that long after the grant.
 --
 -- Returns one row: status ('released', 'lost' or 'pending'). A repeat changes nothing, and
 -- answers 'released' until the next grant. A run that is ended this way is recorded as failed.
 -- Inside a transaction it acts as proc_dm_guard, and is 'pending' until the caller commits.
-CREATE PROCEDURE proc_dm_release(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_release(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_token       BIGINT,
@@ -2932,14 +2951,14 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_renew;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_renew */;
 -- +goose StatementBegin
 -- proc_dm_renew makes a lease last until p_ttl_ms milliseconds from now.
 --
 -- Returns one row: status ('renewed' or 'lost'), expires_ms (NULL if lost), now_ms.
 -- Only the token decides, so a lease that has expired is renewed if nobody has taken it.
 -- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_renew(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_renew(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_token       BIGINT,
@@ -2991,13 +3010,13 @@ BEGIN
 END;
 -- +goose StatementEnd
 
-DROP PROCEDURE IF EXISTS proc_dm_resume;
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_resume */;
 -- +goose StatementBegin
 -- proc_dm_resume ends a pause.
 --
 -- Returns one row: status ('resumed'), whether or not the lock was paused.
 -- It commits its own work, and raises 31002 inside a transaction.
-CREATE PROCEDURE proc_dm_resume(
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_resume(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
 )
@@ -3025,40 +3044,6 @@ BEGIN
   SELECT 'resumed' AS status;
 END;
 -- +goose StatementEnd
-
-DROP PROCEDURE IF EXISTS proc_dm_begin_rerun;
-
-DROP PROCEDURE IF EXISTS proc_dm_cancel;
-
-DROP PROCEDURE IF EXISTS proc_dm_failures;
-
-DROP PROCEDURE IF EXISTS proc_dm_forget;
-
-DROP PROCEDURE IF EXISTS proc_dm_hand_back;
-
-DROP PROCEDURE IF EXISTS proc_dm_jobs;
-
-DROP PROCEDURE IF EXISTS proc_dm_judge_rerun;
-
-DROP PROCEDURE IF EXISTS proc_dm_node_account;
-
-DROP PROCEDURE IF EXISTS proc_dm_node_claim;
-
-DROP PROCEDURE IF EXISTS proc_dm_node_declare;
-
-DROP PROCEDURE IF EXISTS proc_dm_node_end;
-
-DROP PROCEDURE IF EXISTS proc_dm_node_look;
-
-DROP PROCEDURE IF EXISTS proc_dm_node_report;
-
-DROP PROCEDURE IF EXISTS proc_dm_nodes;
-
-DROP PROCEDURE IF EXISTS proc_dm_skips;
-
-DROP PROCEDURE IF EXISTS proc_dm_trigger;
-
-DROP PROCEDURE IF EXISTS proc_dm_triggered;
 
 SET sql_mode = @dblock_sql_mode, character_set_client = @dblock_client, collation_connection = @dblock_collation;
 SET @dblock_sql_mode = NULL, @dblock_client = NULL, @dblock_collation = NULL;

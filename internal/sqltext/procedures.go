@@ -1,64 +1,83 @@
 package sqltext
 
 import (
+	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 )
 
+// Collation is that of every name, and of the session that creates a procedure.
+const Collation = "utf8mb4_unicode_520_ci"
+
 // SetCreationMode gives a session the mode and the character set that a procedure must be created in, and keeps.
-const SetCreationMode = "SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', character_set_client = utf8mb4, collation_connection = utf8mb4_unicode_520_ci"
+const SetCreationMode = "SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', character_set_client = utf8mb4, collation_connection = " + Collation
+
+const orReplace = "/*M! OR REPLACE */ "
 
 var (
-	creates   = regexp.MustCompile(`(?m)^CREATE PROCEDURE (proc_dm_\w+)`)
-	drops     = regexp.MustCompile(`(?m)^DROP PROCEDURE IF EXISTS (proc_dm_\w+)`)
-	mariaOnly = regexp.MustCompile(`(?s)/\*M!\d*(.*?)\*/`)
-	comments  = regexp.MustCompile(`(?s)--[ \n][^\n]*|/\*.*?\*/`)
-	literals  = regexp.MustCompile(`\\'|''`)
-	remark    = regexp.MustCompile(`^(--|#|/\*([^!+M]|M[^!]))`)
-	tokens    = regexp.MustCompile(`(?s)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`[^`]*`" + `|/\*M?!\d*|/\*.*?\*/|(?:--[ \t]|#)[^\n]*|--(?:\r?\n|$)|[\w$@.]+|\S`)
+	creates  = regexp.MustCompile(`(?m)^CREATE (?:` + regexp.QuoteMeta(orReplace) + `)?PROCEDURE (proc_dm_\w+)`)
+	drops    = regexp.MustCompile(`(?m)^(/\*!50700 )?DROP PROCEDURE IF EXISTS (proc_dm_\w+)`)
+	security = regexp.MustCompile(`SQL SECURITY \w+`)
+	stamps   = regexp.MustCompile(`(?:^| COMMENT ')dblock schema (\d+)'?`)
 )
 
-// Procedures returns, by name, the CREATE statement of each procedure that
-// the migrations leave installed.
+// Creates names the procedure that a migration's statement creates, if it does.
+func Creates(statement string) string {
+	if match := creates.FindStringSubmatch(statement); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+// Drops names the procedure that a migration's statement drops on this kind of server, if it does.
+func Drops(statement string, mariaDB bool) string {
+	if match := drops.FindStringSubmatch(statement); match != nil && (match[1] == "" || !mariaDB) {
+		return match[2]
+	}
+	return ""
+}
+
+// Procedures returns, by name, the plain CREATE statement of each procedure
+// that the migrations leave installed.
 func Procedures(migrations []Migration) map[string]string {
 	procedures := map[string]string{}
 	for _, migration := range migrations {
 		for _, statement := range migration.Statements {
-			if match := creates.FindStringSubmatch(statement); match != nil {
-				procedures[match[1]] = statement
-			} else if match := drops.FindStringSubmatch(statement); match != nil {
-				delete(procedures, match[1])
+			if name := Creates(statement); name != "" {
+				procedures[name] = strings.Replace(statement, orReplace, "", 1)
+			} else {
+				delete(procedures, Drops(statement, false))
 			}
 		}
 	}
 	return procedures
 }
 
-// Code reduces SQL to its words, so that two texts that differ only in comments
-// and layout compare equal. The comments that a server runs, /*! */ and /*M! */,
-// are code, and so are an optimizer's hints.
-func Code(text string) string {
-	var words []string
-	for _, token := range tokens.FindAllString(text, -1) {
-		if !remark.MatchString(token) {
-			words = append(words, token)
-		}
+// Replace returns the statements that create a procedure whether or not it exists. MariaDB
+// skips the first, and replaces the procedure in one step that keeps its grants.
+func Replace(create string) []string {
+	return []string{
+		"/*!50700 DROP PROCEDURE IF EXISTS " + Creates(create) + " */",
+		creates.ReplaceAllString(create, "CREATE "+orReplace+"PROCEDURE $1"),
 	}
-	return strings.Join(words, " ")
 }
 
-// Body reduces a CREATE PROCEDURE statement, or a body as a server shows it,
-// to what decides its behaviour, so that the two can be compared. Clients and
-// servers differ in the comments and quotes that they keep. With mariaDB, the
-// text in /*M! */ comments counts as code.
-func Body(text string, mariaDB bool) string {
-	if mariaDB {
-		text = mariaOnly.ReplaceAllString(text, "$1")
+// Stamp puts the version of the migration that installs a procedure in its COMMENT,
+// which an account that may only call it can read.
+func Stamp(create string, version int64) (string, error) {
+	at := security.FindStringIndex(create)
+	if at == nil {
+		return "", fmt.Errorf("%s has no SQL SECURITY clause", Creates(create))
 	}
-	text = comments.ReplaceAllString(text, " ")
-	if start := strings.Index(text, "BEGIN"); start >= 0 {
-		text = text[start:]
+	return fmt.Sprintf("%s COMMENT 'dblock schema %d'%s", create[:at[1]], version, create[at[1]:]), nil
+}
+
+// Stamped reads that version from a CREATE statement or from a comment. It is 0 for version 2, which had none.
+func Stamped(text string) int64 {
+	var version int64
+	if match := stamps.FindStringSubmatch(text); match != nil {
+		version, _ = strconv.ParseInt(match[1], 10, 64)
 	}
-	text = strings.ReplaceAll(literals.ReplaceAllString(text, "'"), "'", "")
-	return strings.TrimSuffix(strings.Join(strings.Fields(text), " "), ";")
+	return version
 }

@@ -5,18 +5,21 @@ package sqltext
 import (
 	"fmt"
 	"io/fs"
+	"regexp"
 	"strconv"
 	"strings"
 )
 
-// Migration is the Up half of a goose file.
+var tables = regexp.MustCompile(`(?m)^CREATE TABLE IF NOT EXISTS (dblock_\w+)`)
+
+// Migration is a goose file.
 type Migration struct {
 	Version int64
 	Name    string
 	// Text is the whole file.
 	Text string
-	// Statements keep the comments above them and lose their last semicolon.
-	Statements []string
+	// Statements are the Up half, and Undo the Down half. Each keeps the comments above it and loses its last semicolon.
+	Statements, Undo []string
 }
 
 // Migrations reads every migration in fsys, in order.
@@ -36,16 +39,39 @@ func Migrations(fsys fs.FS) ([]Migration, error) {
 		if err != nil {
 			return nil, err
 		}
-		migrations = append(migrations, Migration{version, name, string(text), upStatements(string(text))})
+		_, halves, _ := strings.Cut(strings.ReplaceAll(string(text), "\r\n", "\n"), "-- +goose Up\n")
+		up, down, _ := strings.Cut(halves, "-- +goose Down\n")
+		migrations = append(migrations, Migration{version, name, string(text), split(up), split(down)})
 	}
 	return migrations, nil
 }
 
-// upStatements splits as goose does, whose parser is not exported.
-func upStatements(text string) []string {
-	_, text, _ = strings.Cut(strings.ReplaceAll(text, "\r\n", "\n"), "-- +goose Up\n")
-	text, _, _ = strings.Cut(text, "-- +goose Down\n")
+// Tables names the tables of dblock's own that the migrations create.
+func Tables(migrations []Migration) []string {
+	var names []string
+	for _, migration := range migrations {
+		for _, match := range tables.FindAllStringSubmatch(migration.Text, -1) {
+			names = append(names, match[1])
+		}
+	}
+	return names
+}
 
+// Goose writes statements as the half of a goose file that reads back as them.
+func Goose(statements []string) string {
+	var text strings.Builder
+	for _, statement := range statements {
+		if strings.Contains(statement, ";") {
+			text.WriteString("-- +goose StatementBegin\n" + statement + ";\n-- +goose StatementEnd\n\n")
+		} else {
+			text.WriteString(statement + ";\n")
+		}
+	}
+	return text.String()
+}
+
+// split does as goose does, whose parser is not exported.
+func split(text string) []string {
 	var statements []string
 	var current strings.Builder
 	flush := func() {

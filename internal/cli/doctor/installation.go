@@ -90,7 +90,7 @@ func (e *exam) procedures() string {
 			altered = append(altered, name)
 		case found[i][1] == "":
 			hidden = append(hidden, name)
-		case sqltext.Body(found[i][1], found[i][2] == "1") != sqltext.Body(want[name], found[i][2] == "1"):
+		case !sqltext.Installed(found[i][1], want[name], found[i][2] == "1"):
 			altered = append(altered, name)
 		}
 	}

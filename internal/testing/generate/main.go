@@ -37,12 +37,12 @@ func generate(root string) (report string, err error) {
 			kept = append(kept, migration)
 		}
 	}
-	wanted, err := readProcedures(filepath.Join(root, "procedures"))
+	version := kept[len(kept)-1].Version + 1
+	wanted, err := readProcedures(filepath.Join(root, "procedures"), version)
 	if err != nil {
 		return "", err
 	}
-	version := kept[len(kept)-1].Version + 1
-	name, text := fmt.Sprintf("%05d_procedures.sql", version), render(version, sqltext.Procedures(kept), wanted)
+	name, text := fmt.Sprintf("%05d_procedures.sql", version), render(sqltext.Procedures(kept), wanted)
 	if text == "" && len(drafts) == 0 || len(drafts) == 1 && drafts[0].Name == name && sqltext.Code(drafts[0].Text) == sqltext.Code(text) {
 		return "sql/ is up to date", nil
 	}
@@ -57,8 +57,8 @@ func generate(root string) (report string, err error) {
 	return "wrote sql/" + name, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o644)
 }
 
-// readProcedures returns each CREATE statement, by name.
-func readProcedures(folder string) (map[string]string, error) {
+// readProcedures returns each CREATE statement by name, stamped with version.
+func readProcedures(folder string, version int64) (map[string]string, error) {
 	files, err := filepath.Glob(filepath.Join(folder, "*.sql"))
 	if err != nil {
 		return nil, err
@@ -69,7 +69,13 @@ func readProcedures(folder string) (map[string]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		procedures[strings.TrimSuffix(filepath.Base(file), ".sql")] = strings.TrimSuffix(strings.TrimSpace(string(text)), ";")
+		name, create := strings.TrimSuffix(filepath.Base(file), ".sql"), strings.TrimSuffix(strings.TrimSpace(string(text)), ";")
+		if sqltext.Creates(create) != name {
+			return nil, fmt.Errorf("%s has no line that starts with CREATE PROCEDURE %s", file, name)
+		}
+		if procedures[name], err = sqltext.Stamp(create, version); err != nil {
+			return nil, err
+		}
 	}
 	return procedures, nil
 }

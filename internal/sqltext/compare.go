@@ -1,0 +1,50 @@
+package sqltext
+
+import (
+	"regexp"
+	"strings"
+)
+
+var (
+	tokens    = regexp.MustCompile(`(?s)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`[^`]*`" + `|/\*M?!\d*|/\*.*?\*/|(?:--[ \t]|#)[^\n]*|--(?:\r?\n|$)|[\w$@.]+|\S`)
+	remark    = regexp.MustCompile(`^(--|#|/\*([^!+M]|M[^!]))`)
+	mariaOnly = regexp.MustCompile(`(?s)/\*M!\d*(.*?)\*/`)
+	mysqlOnly = regexp.MustCompile(`(?s)/\*!\d*(.*?)\*/`)
+	comments  = regexp.MustCompile(`(?s)--[ \n][^\n]*|/\*.*?\*/`)
+	literals  = regexp.MustCompile(`\\'|''`)
+)
+
+// Code reduces SQL to its words, so that two texts that differ only in comments,
+// layout and a [Stamp] compare equal. The comments that a server runs, /*! */ and
+// /*M! */, are code, and so are an optimizer's hints.
+func Code(text string) string {
+	var words []string
+	for _, token := range tokens.FindAllString(stamps.ReplaceAllString(text, ""), -1) {
+		if !remark.MatchString(token) {
+			words = append(words, token)
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// Installed reports whether body, as a server shows it, is that of the statement create.
+// MySQL stores the text of a /*! */ comment as code, or leaves it out, according to its version.
+func Installed(body, create string, mariaDB bool) bool {
+	body = Body(body, mariaDB)
+	return body == Body(create, mariaDB) || !mariaDB && body == Body(mysqlOnly.ReplaceAllString(create, "$1"), false)
+}
+
+// Body reduces a CREATE PROCEDURE statement, or a body as a server shows it,
+// to what decides its behaviour. Clients and servers differ in the comments and
+// quotes that they keep. With mariaDB, the text in /*M! */ comments counts as code.
+func Body(text string, mariaDB bool) string {
+	if mariaDB {
+		text = mariaOnly.ReplaceAllString(text, "$1")
+	}
+	text = comments.ReplaceAllString(text, " ")
+	if start := strings.Index(text, "BEGIN"); start >= 0 {
+		text = text[start:]
+	}
+	text = strings.ReplaceAll(literals.ReplaceAllString(text, "'"), "'", "")
+	return strings.TrimSuffix(strings.Join(strings.Fields(text), " "), ";")
+}
