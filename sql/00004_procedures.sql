@@ -1866,7 +1866,7 @@ CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_node_look(
 )
 READS SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
 BEGIN
-  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
+  DECLARE v_now_ms BIGINT;
   DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
   DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
 
@@ -1883,6 +1883,10 @@ BEGIN
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
     END;
   END IF;
+
+  -- The clock is read after any wait for the table.
+  SELECT COUNT(*) INTO v_now_ms FROM config_log_quartz WHERE FALSE;
+  SET v_now_ms = TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
 
   SELECT j.job, wanted.decides, v_now_ms AS now_ms, l.dblock_revision, l.dblock_plan, l.dblock_decider,
          l.dblock_accounted_ms, l.dblock_next_ms, l.dblock_wake_ms, l.token, l.run_outcome + 0 AS run_outcome,
@@ -1903,11 +1907,11 @@ BEGIN
          IF(j.node IS NULL OR (l.tick_attempts > 0 AND NOT l.tick_succeeded),
             (SELECT COUNT(*) FROM dblock_node_jobs AS o JOIN dblock_nodes USING (node)
               WHERE o.target_type = l.target_type AND o.target_id = l.target_id AND left_ms IS NULL AND seen_ms > v_now_ms - 30000), 0) AS nodes,
-         IF(j.node IS NULL OR LEAST(IFNULL(l.dblock_accounted_ms, 0), IFNULL(l.dblock_next_ms, 0)) < j.since_ms,
+         IF(j.node IS NULL OR IFNULL(l.dblock_next_ms, 0) < j.since_ms OR (l.tick_attempts = 0 AND l.last_tick_ms < j.since_ms),
             (SELECT LEFT(GROUP_CONCAT(o.since_ms, ' ', IFNULL(left_ms, seen_ms) ORDER BY seen_ms DESC SEPARATOR ' '), 840)
                FROM dblock_node_jobs AS o JOIN dblock_nodes USING (node)
               WHERE o.target_type = l.target_type AND o.target_id = l.target_id
-                AND IFNULL(left_ms, seen_ms) >= IFNULL(l.dblock_next_ms, l.last_tick_ms)), NULL) AS attended
+                AND IFNULL(left_ms, seen_ms) >= IFNULL(l.last_tick_ms, 0)), NULL) AS attended
     FROM (SELECT target_type, target_id, MAX(decides) AS decides
             FROM ((SELECT target_type, target_id, FALSE AS decides FROM config_log_quartz FORCE INDEX (dblock_by_wake)
                     WHERE p_node IS NOT NULL AND dblock_wake_ms <= v_now_ms)

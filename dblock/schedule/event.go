@@ -1,39 +1,45 @@
 package schedule
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet"
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 // Event is something that happened to a job on this node.
 type Event struct {
 	Kind EventKind
 	Key  dblock.Key
-	// Tick is the tick that ran, or the last of those skipped, in UTC.
+	// Tick is the tick that ran, or the last of those skipped, in UTC. It is zero for a run that was triggered without one.
 	Tick time.Time
 	// Attempt, Duration and Err describe a run.
 	Attempt  int
 	Duration time.Duration
 	Err      error
-	// Count is how many ticks were skipped. It stops at 100,000.
+	// Count is how many ticks were skipped. A gap of over 100,000 comes as several events.
 	Count int
+	// Reason is why they were: "no-node", "held", "paused" or "late".
+	Reason string
 }
 
 // EventKind says what happened. Later releases may add kinds.
 type EventKind string
 
 const (
+	// Started is a run whose Func is about to be called. Succeeded, Failed or Lost follows.
+	Started EventKind = "started"
 	// Succeeded is a run that returned nil and was recorded so.
 	Succeeded EventKind = "succeeded"
 	// Failed is a run that returned an error, panicked, or could not be recorded.
 	Failed EventKind = "failed"
 	// Lost is a run that did not keep its lease.
 	Lost EventKind = "lost"
-	// Skipped is one or more ticks that this node gave up, knowing of no run for
-	// them. Several nodes may report the same ticks.
+	// Skipped is one or more ticks that this node has recorded as skipped. No other node reports them.
 	Skipped EventKind = "skipped"
 )
 
@@ -47,11 +53,20 @@ func outcome(err error) EventKind {
 	return Failed
 }
 
-func (s *Scheduler) report(e Event, more ...any) {
+var whySkipped = map[string]string{
+	fleet.NoNode: "no node had the job",
+	fleet.Held:   "the lock was held",
+	fleet.Paused: "the job is paused",
+	fleet.Late:   "they could not be started in time",
+}
+
+func (s *Scheduler) emit(e Event, more ...any) {
 	args := append([]any{"job", e.Key.String(), "tick", e.Tick}, more...)
 	switch e.Kind {
 	case Skipped:
-		s.log().Warn("ticks skipped", append(args, "count", e.Count)...)
+		s.log().Warn("ticks skipped", append(args, "why", whySkipped[e.Reason], "count", e.Count, "reason", e.Reason)...)
+	case Started:
+		s.log().Info("run started", append(args, "attempt", e.Attempt)...)
 	case Succeeded:
 		s.log().Info("run succeeded", append(args, "attempt", e.Attempt, "duration", e.Duration)...)
 	default:
@@ -62,12 +77,22 @@ func (s *Scheduler) report(e Event, more ...any) {
 	}
 }
 
-// complain logs a failed call, but at most one a second: in an outage, every job has one.
-func (s *Scheduler) complain(err error, args ...any) {
+const callFailed = "database call failed, and will be tried again"
+
+// complain logs a trouble, but at most one a second: in an outage, every job has one.
+func (s *Scheduler) complain(message string, err error, args ...any) {
 	now := int64(time.Since(s.created)/time.Second) + 1
 	if s.complained.Swap(now) != now {
-		s.log().Error("database call failed, and will be tried again", append(args, "error", err.Error())...)
+		s.log().Error(message, append(args, "error", err.Error())...)
 	}
+}
+
+// backOff logs a failed call and pauses. It reports whether to go on.
+func (s *Scheduler) backOff(ctx context.Context, err error, args ...any) bool {
+	if ctx.Err() == nil {
+		s.complain(callFailed, err, args...)
+	}
+	return wire.Sleep(ctx, wire.Jitter(time.Second))
 }
 
 func (s *Scheduler) log() *slog.Logger {

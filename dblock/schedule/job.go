@@ -6,14 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet"
+	"github.com/mysqldblock/mysql-dblock/internal/lockname"
 )
 
-// Job is a function and when to run it. Every node should have the same one.
+// Job is a function and when to run it. If nodes differ in its Cron, Zone,
+// Attempts, Missed or MaxLate, all follow the live one that declared it last.
 type Job struct {
 	// Key names the job's lock and its history. Keys that differ only in case,
 	// accents or trailing spaces name one lock.
@@ -22,9 +24,9 @@ type Job struct {
 	Cron string
 	// Zone is where Cron is read. The default is UTC.
 	Zone *time.Location
-	// Func does the work for [dblock.Lease.Tick]. An error or a panic is
-	// recorded as a failure. With [dblock.Lease.Finish] it can commit its
-	// writes and its success together.
+	// Func does the work for [dblock.Lease.Tick], which is zero for a run that was
+	// triggered by hand. An error or a panic is recorded as a failure. With
+	// [dblock.Lease.Finish] it can commit its writes and its success together.
 	Func func(context.Context, *dblock.Lease) error
 
 	// TTL is how long a node that dies keeps the job from the others. The default is [dblock.DefaultTTL].
@@ -32,29 +34,52 @@ type Job struct {
 	// Timeout cancels Func's context, with [ErrTimeout] as the cause. The lock is
 	// kept until Func returns, and what it returns is the outcome. The default is none.
 	Timeout time.Duration
-	// Attempts is how many runs a tick may have. With more than the default of 1,
-	// a tick that failed, or whose node died, is run again without waiting for the next.
+	// Attempts is how many runs a tick may have. With more than the default of 1, a tick that
+	// failed, or whose node died, is run again without waiting for the next, on another node if possible.
 	Attempts int
 	// RetryDelay is the pause after a failure, before the next attempt. The lock
 	// stays held meanwhile, as in an overrun. The default is none.
 	RetryDelay time.Duration
-	// RunMissed runs the latest of the ticks that passed while every node was down
-	// or a run overran. By default they are skipped. A job that has never had a tick has missed none.
+	// RunMissed is the same as setting Missed to [MissedLatest].
 	RunMissed bool
+	// Missed says what becomes of ticks that could not run at their time. The default is [MissedSkip].
+	Missed Missed
+	// MaxLate is how long after its tick an attempt may still start, whatever Missed says. The default is no limit.
+	MaxLate time.Duration
 }
 
-// plan is a job that has been checked.
-type plan struct {
+// Missed says what becomes of ticks that pass while no node has a job, its lock is held or the
+// database is away. Those that do not run are recorded as skipped, as are all that pass in a pause.
+type Missed string
+
+const (
+	// MissedSkip runs the latest tick after an outage of the database, or if a node comes
+	// within a minute of it. It runs none that passed while the lock was held.
+	MissedSkip Missed = fleet.MissedSkip
+	// MissedLatest runs the latest tick.
+	MissedLatest Missed = fleet.MissedLatest
+	// MissedAll runs every tick, oldest first, and goes back at most 1,000.
+	MissedAll Missed = fleet.MissedAll
+)
+
+// An entry is a job that has been checked. It never changes.
+type entry struct {
 	Job
-	ticks   *cron.Schedule
-	options []dblock.Option
+	// lock is equal for jobs that have one lock.
+	lock string
+	spec fleet.Spec
+	// given is when the scheduler got the entry.
+	given time.Time
 }
 
-func (s *Scheduler) plan(job Job) (*plan, error) {
+func check(job Job) (*entry, error) {
 	if err := job.Key.Validate(); err != nil {
 		return nil, err
 	}
-	job.TTL, job.Attempts = cmp.Or(job.TTL, dblock.DefaultTTL), cmp.Or(job.Attempts, 1)
+	if job.RunMissed {
+		job.Missed = cmp.Or(job.Missed, MissedLatest)
+	}
+	job.TTL, job.Attempts, job.Missed = cmp.Or(job.TTL, dblock.DefaultTTL), cmp.Or(job.Attempts, 1), cmp.Or(job.Missed, MissedSkip)
 	const year = 365 * 24 * time.Hour
 	ticks, err := cron.Parse(job.Cron, job.Zone)
 	switch {
@@ -71,27 +96,17 @@ func (s *Scheduler) plan(job Job) (*plan, error) {
 		err = fmt.Errorf("its Attempts is %d: give 1 to %d", job.Attempts, math.MaxInt32)
 	case job.RetryDelay < 0 || job.RetryDelay > year:
 		err = fmt.Errorf("its RetryDelay is %v: give 0 to a year", job.RetryDelay)
+	case job.Missed != MissedSkip && job.Missed != MissedLatest && job.Missed != MissedAll:
+		err = fmt.Errorf("its Missed is %q: give skip, latest or all", job.Missed)
+	case job.RunMissed && job.Missed != MissedLatest:
+		err = fmt.Errorf("its Missed is %q, but RunMissed means latest: set only Missed", job.Missed)
+	case job.MaxLate < 0 || job.MaxLate > year:
+		err = fmt.Errorf("its MaxLate is %v: give 0 to a year", job.MaxLate)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: job %q: %w", dblock.ErrInvalid, job.Key, err)
 	}
-	options := []dblock.Option{dblock.WithTTL(job.TTL), dblock.WithAttempts(job.Attempts), dblock.WithRetryDelay(job.RetryDelay)}
-	if s.options.Owner != "" {
-		options = append(options, dblock.WithOwner(s.options.Owner))
-	}
-	return &plan{job, ticks, options}, nil
-}
-
-// count counts the ticks after from, up to and with to. It stops at a number that takes a moment.
-func (p *plan) count(from, to time.Time) (n int) {
-	for tick := p.ticks.Next(from); !tick.IsZero() && !tick.After(to) && n < 100_000; tick = p.ticks.Next(tick) {
-		n++
-	}
-	return n
-}
-
-// fold makes equal the keys that differ in case or trailing spaces, as the database does.
-func fold(key dblock.Key) dblock.Key {
-	part := func(s string) string { return strings.ToLower(strings.TrimRight(s, " ")) }
-	return dblock.Key{Type: part(key.Type), ID: part(key.ID)}
+	maxLate := (job.MaxLate + time.Millisecond - 1).Milliseconds()
+	spec := fleet.NewSpec(ticks, fleet.Settings{Missed: string(job.Missed), MaxLate: maxLate, Attempts: int64(job.Attempts)})
+	return &entry{Job: job, lock: lockname.Fold(job.Key.Type, job.Key.ID), spec: spec, given: time.Now()}, nil
 }

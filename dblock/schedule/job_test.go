@@ -2,10 +2,11 @@ package schedule_test
 
 import (
 	"bytes"
-	"sync/atomic"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
@@ -29,6 +30,9 @@ func TestBadJobsAreRefusedWithTheReason(t *testing.T) {
 		"Attempts is -1":         func(j *schedule.Job) { j.Attempts = -1 },
 		"give 1 to 2147483647":   func(j *schedule.Job) { j.Attempts = 1<<31 - 1; j.Attempts++ },
 		"RetryDelay is -1s":      func(j *schedule.Job) { j.RetryDelay = -time.Second },
+		`Missed is "some"`:       func(j *schedule.Job) { j.Missed = "some" },
+		"set only Missed":        func(j *schedule.Job) { j.Missed, j.RunMissed = schedule.MissedAll, true },
+		"MaxLate is -1s":         func(j *schedule.Job) { j.MaxLate = -time.Second },
 		"RetryDelay is 9000h":    func(j *schedule.Job) { j.RetryDelay = 9000 * time.Hour },
 	} {
 		job := hourly("x", nothing)
@@ -67,22 +71,47 @@ func TestJobsCanBeAddedAndReplacedDuringRun(t *testing.T) {
 	f.awaitHistory("refused")
 }
 
-func TestJobRemovedInAnOutageStopsAskingForItsTick(t *testing.T) {
+func TestSecondJobWithTheSameLockIsRefused(t *testing.T) {
+	for first, second := range map[string]string{"Müller": "Muller", "résumé": "resume", "ab": "a\u200bb"} {
+		s := schedule.New(dblock.New(nil), schedule.Options{})
+		require.NoError(t, s.Add(hourly(first, nothing)))
+		require.ErrorContains(t, s.Add(hourly(second, nothing)), "takes for one lock")
+	}
+}
+
+func TestJobRemovedWhileItsClaimIsUnderWayDoesNotRun(t *testing.T) {
 	f := setUp(t)
 	proxy := f.app.Proxy()
-	var tries atomic.Int64
+	n := f.node(proxy.Database, schedule.Options{}, hourly("x", failing)).run()
 	proxy.SetRule(func(request []byte) testdb.Fault {
-		if bytes.Contains(request, []byte("proc_dm_begin_run")) {
-			tries.Add(1)
-			return testdb.LoseRequest
+		if bytes.Contains(request, []byte("proc_dm_node_claim")) {
+			assert.NoError(t, n.Replace())
 		}
 		return 0
 	})
-	n := f.node(proxy.Database, schedule.Options{}, hourly("x", nothing)).run()
 	f.setClock(1)
-	f.await("the node to ask", func() bool { return tries.Load() > 0 })
-	require.NoError(t, n.Replace())
-	before := tries.Load()
-	time.Sleep(1500 * time.Millisecond) // three of the client's longest pauses between tries
-	require.LessOrEqual(t, tries.Load(), before+1, "only a request that was on its way may follow")
+	f.await("the grant to be handed back", func() bool { job := f.job("x"); return job.LastTick.Equal(at(1)) && job.NextTick.Equal(at(1)) })
+	f.awaitHistory("x")
+	require.Empty(t, n.reported("x", schedule.Started))
+}
+
+func TestNamesAndSessionsOfEveryKindAreScheduled(t *testing.T) {
+	f := setUp(t)
+	ids := []string{"naïve 😀", "a'b\\c%_", " leading", strings.Repeat("長", 128), "x"}
+	for i, params := range []string{"charset=latin1", "autocommit=0&clientFoundRows=true", "sql_safe_updates=1&sql_mode='ANSI,NO_BACKSLASH_ESCAPES'&time_zone='-11:00'"} {
+		var jobs []schedule.Job
+		for _, id := range ids {
+			jobs = append(jobs, hourly(id, nothing))
+		}
+		n := f.node(f.app.With(params), schedule.Options{}, jobs...).run()
+		f.setClock(float64(2*i + 2))
+		for _, id := range ids {
+			n.awaitEvent(id, schedule.Succeeded)
+			require.Equal(t, 1, n.awaitEvent(id, schedule.Skipped).Count)
+			require.Equal(t, key(id), f.job(id).Key)
+			require.Equal(t, at(float64(2*i+2)), f.job(id).LastTick)
+		}
+		require.NoError(t, n.shutDown())
+		require.NotContains(t, n.logged(), "ERROR")
+	}
 }

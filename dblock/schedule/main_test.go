@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
@@ -35,6 +37,8 @@ const (
 	patience = 60 * time.Second
 	// shortTTL is for leases that a test lets run out.
 	shortTTL = 2 * time.Second
+	// longTTL outlasts every jump of the clock.
+	longTTL = 5000 * time.Hour
 )
 
 // fixture has the store for a test to ask, and an account with only EXECUTE for the nodes.
@@ -43,6 +47,12 @@ type fixture struct {
 	store *testdb.Database
 	app   *testdb.Database
 	nodes []*node
+	// offset is how far the clock that procedures read is from the server's.
+	offset   atomic.Int64
+	operator *testdb.Session
+	// locks and fleet are for callers that are no node.
+	locks *dblock.Client
+	fleet *fleet.Store
 }
 
 // setUpRealTime leaves the database's clock alone.
@@ -50,49 +60,20 @@ func setUpRealTime(t *testing.T) *fixture {
 	t.Parallel()
 	store := testdb.Migrated(t)
 	store.Run("CREATE TABLE ledger (tick_ms BIGINT NOT NULL)")
-	f := &fixture{t: t, store: store, app: store.As("EXECUTE")}
+	f := &fixture{t: t, store: store, app: store.As("EXECUTE"), operator: store.Session()}
+	f.locks = dblock.New(f.clocked(f.app))
+	f.fleet = fleet.New(f.locks)
 	store.Run("GRANT INSERT ON ledger TO " + f.app.Config.User)
 	return f
 }
 
 // setUp puts the clock that nodes read at half past hour 0. Hourly jobs then
 // have a tick when the test calls setClock and never otherwise, however slow
-// the machine. Leases still run on real time.
+// the machine.
 func setUp(t *testing.T) *fixture {
 	f := setUpRealTime(t)
-	replaceClock(f.store)
+	f.moveClock(0.5)
 	return f
-}
-
-func replaceClock(store *testdb.Database) {
-	store.Run("CREATE TABLE clock (offset_ms BIGINT NOT NULL)")
-	store.Run("INSERT INTO clock VALUES (0)")
-	store.Run("DROP PROCEDURE proc_dm_now")
-	store.Run("CREATE PROCEDURE proc_dm_now() SELECT " + realNow + " + offset_ms AS now_ms FROM clock")
-	moveClock(store, at(0.5))
-}
-
-func moveClock(store *testdb.Database, to time.Time) {
-	store.Run("UPDATE clock SET offset_ms = ? - "+realNow, to.UnixMilli())
-}
-
-const realNow = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000"
-
-// at is so many hours into a day that is long past.
-func at(hour float64) time.Time {
-	return time.Date(2020, time.March, 1, 0, 0, 0, 0, time.UTC).Add(time.Duration(hour * float64(time.Hour)))
-}
-
-// setClock returns when every running node has seen the change.
-func (f *fixture) setClock(hour float64) {
-	f.t.Helper()
-	moveClock(f.store, at(hour))
-	for _, n := range f.nodes {
-		f.await("a node to follow the clock", func() bool {
-			now := n.Now()
-			return now.IsZero() || (!now.Before(at(hour)) && now.Sub(at(hour)) < 10*time.Minute)
-		})
-	}
 }
 
 func (f *fixture) await(what string, happened func() bool) {
@@ -115,7 +96,7 @@ func receive[T any](t *testing.T, from <-chan T) (value T) {
 // runs is a job's history, oldest first.
 func (f *fixture) runs(id string) []testdb.Row {
 	f.t.Helper()
-	rows := f.store.Rows("CALL proc_dm_history('t', '" + id + "', NULL)")
+	rows := f.call("proc_dm_history('t', '%s', NULL)", id)
 	slices.Reverse(rows)
 	return rows
 }
@@ -126,7 +107,10 @@ func (f *fixture) awaitHistory(id string, want ...string) {
 	for start := time.Now(); ; time.Sleep(25 * time.Millisecond) {
 		var got []string
 		for _, run := range f.runs(id) {
-			hour := time.UnixMilli(run.Int("tick_ms")).Sub(at(0)).Hours()
+			var hour any = "now"
+			if run["tick_ms"] != testdb.Null {
+				hour = hourOf(run.Int("tick_ms"))
+			}
 			got = append(got, fmt.Sprintf("%v#%s %s", hour, run["attempt"], run["outcome"]))
 		}
 		if slices.Equal(want, got) || len(got) > len(want) || time.Since(start) > patience {
@@ -136,15 +120,37 @@ func (f *fixture) awaitHistory(id string, want ...string) {
 	}
 }
 
+// awaitSkips waits until the job's records of skips are just these, each written as "FIRST-LAST REASON".
+func (f *fixture) awaitSkips(id string, want ...string) {
+	f.t.Helper()
+	for start := time.Now(); ; time.Sleep(25 * time.Millisecond) {
+		var got []string
+		for _, skip := range slices.Backward(f.call("proc_dm_skips('t', '%s', NULL)", id)) {
+			got = append(got, fmt.Sprintf("%v-%v %s", hourOf(skip.Int("first_tick_ms")), hourOf(skip.Int("tick_ms")), skip["reason"]))
+		}
+		if slices.Equal(want, got) || len(got) > len(want) || time.Since(start) > patience {
+			require.Equal(f.t, want, got, "the skips of %s", id)
+			return
+		}
+	}
+}
+
+// job is what an operator sees of it.
+func (f *fixture) job(id string) (found fleet.Job) {
+	f.t.Helper()
+	require.NoError(f.t, f.fleet.Jobs(f.t.Context(), key(id), func(j fleet.Job) error { found = j; return nil }))
+	return found
+}
+
 func (f *fixture) stored(id, column string) string {
 	f.t.Helper()
-	return f.store.Rows("CALL proc_dm_status('t', '" + id + "')")[0][column]
+	return f.call("proc_dm_status('t', '%s')", id)[0][column]
 }
 
 // begin takes a tick as a node would that is no part of the test.
 func (f *fixture) begin(id string, hour float64, options ...dblock.Option) *dblock.Lease {
 	f.t.Helper()
-	lease, err := dblock.New(f.app.DB).BeginRun(f.t.Context(), key(id), at(hour), options...)
+	lease, err := f.locks.BeginRun(f.t.Context(), key(id), at(hour), options...)
 	require.NoError(f.t, err)
 	return lease
 }
@@ -154,7 +160,7 @@ func key(id string) dblock.Key { return dblock.Key{Type: "t", ID: id} }
 type work = func(context.Context, *dblock.Lease) error
 
 func hourly(id string, do work) schedule.Job {
-	return schedule.Job{Key: key(id), Cron: "@hourly", Func: do}
+	return schedule.Job{Key: key(id), Cron: "@hourly", Func: do, TTL: longTTL}
 }
 
 func nothing(context.Context, *dblock.Lease) error { return nil }

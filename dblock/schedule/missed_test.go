@@ -2,13 +2,17 @@ package schedule_test
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/dblock/cron"
 	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 )
 
 func runningMissed(job schedule.Job) schedule.Job {
@@ -16,115 +20,193 @@ func runningMissed(job schedule.Job) schedule.Job {
 	return job
 }
 
-func TestTicksMissedInDowntimeAreSkipped(t *testing.T) {
-	f := setUp(t)
-	require.NoError(t, f.begin("x", 0).End(t.Context(), nil))
-	f.setClock(3.5)
-	f.start(hourly("x", nothing)).awaitSkipped("x", 1, 2, 3)
-	f.setClock(4)
-	f.awaitHistory("x", "0#1 succeeded", "4#1 succeeded")
+// threePolicies is an hourly job for each policy, named after it.
+func threePolicies(do work) (jobs []schedule.Job) {
+	for _, missed := range []schedule.Missed{schedule.MissedSkip, schedule.MissedLatest, schedule.MissedAll} {
+		job := hourly(string(missed), do)
+		job.Missed = missed
+		jobs = append(jobs, job)
+	}
+	return jobs
 }
 
-func TestLatestTickMissedInDowntimeCanRunOnce(t *testing.T) {
+func TestTicksThatPassWithNoNode(t *testing.T) {
 	f := setUp(t)
-	require.NoError(t, f.begin("x", 0).End(t.Context(), nil))
+	require.NoError(t, f.start(threePolicies(nothing)...).shutDown())
 	f.setClock(3.5)
-	job := runningMissed(hourly("x", nothing))
-	f.start(job).awaitSkipped("x", 1, 2)
-	f.start(job)
-	f.awaitHistory("x", "0#1 succeeded", "3#1 succeeded")
+	require.Equal(t, fleet.StateOverdue, f.job("skip").State)
+	require.Equal(t, at(1), f.job("skip").NextTick)
+
+	a, b := f.node(f.app, schedule.Options{}, threePolicies(nothing)...), f.node(f.app, schedule.Options{}, threePolicies(nothing)...)
+	a.launch()
+	b.run()
+	f.awaitSkips("skip", "1-3 no-node")
+	f.awaitSkips("latest", "1-2 no-node")
+	f.awaitHistory("latest", "3#1 succeeded")
+	f.awaitHistory("all", "1#1 succeeded", "2#1 succeeded", "3#1 succeeded")
+	f.awaitSkips("all")
+	require.Equal(t, fleet.StateSkipped, f.job("skip").State)
+
 	f.setClock(4)
-	f.awaitHistory("x", "0#1 succeeded", "3#1 succeeded", "4#1 succeeded")
+	f.awaitHistory("skip", "4#1 succeeded")
+	require.Equal(t, []schedule.Event{{Kind: schedule.Skipped, Key: key("skip"), Tick: at(3), Count: 3, Reason: "no-node"}},
+		append(a.reported("skip", schedule.Skipped), b.reported("skip", schedule.Skipped)...))
+	require.Equal(t, fleet.StateOK, f.job("skip").State)
 }
 
-func TestJobThatNeverHadATickHasMissedNothing(t *testing.T) {
+func TestTickBetweenOneProcessAndTheNextRuns(t *testing.T) {
 	f := setUp(t)
-	f.store.Run("CALL proc_dm_pause('t', 'known', '')") // gives it a row
-	f.store.Run("CALL proc_dm_resume('t', 'known')")
-	require.NoError(t, f.begin("old", -1).End(t.Context(), nil))
-	n := f.start(runningMissed(hourly("new", nothing)), runningMissed(hourly("known", nothing)), runningMissed(hourly("old", nothing)))
-	f.awaitHistory("old", "-1#1 succeeded", "0#1 succeeded")
+	jobs := make([]schedule.Job, 200)
+	for i := range jobs {
+		jobs[i] = hourly(fmt.Sprint(i), nothing)
+	}
+	require.NoError(t, f.start(jobs...).shutDown())
+	f.setClock(1 + 5.0/3600)
+	f.start(jobs...)
+	f.await("every job to run", func() bool { return len(f.call("proc_dm_history('t', NULL, NULL)")) == 200 })
+	require.Empty(t, f.call("proc_dm_skips(NULL, NULL, NULL)"))
+}
+
+func TestJobCountsFromItsLastTickOrElseFromItsNodesStart(t *testing.T) {
+	f := setUp(t)
+	f.call("proc_dm_pause('t', 'known', '')") // gives it a row
+	f.call("proc_dm_resume('t', 'known')")
+	require.NoError(t, f.begin("old", -2).End(t.Context(), nil))
+	f.start(runningMissed(hourly("new", nothing)), runningMissed(hourly("known", nothing)), runningMissed(hourly("old", nothing)))
+	f.awaitHistory("old", "-2#1 succeeded", "0#1 succeeded")
+	f.awaitSkips("old", "-1--1 no-node")
 
 	f.setClock(1)
 	for _, id := range []string{"new", "known"} {
 		f.awaitHistory(id, "1#1 succeeded")
-		require.Empty(t, n.reported(id, schedule.Skipped))
+		f.awaitSkips(id)
 	}
 }
 
-func TestJobNeverOverlapsItselfAndSkipsTheTicksThatItOverran(t *testing.T) {
+func TestTicksThatPassWhileTheLockIsHeld(t *testing.T) {
 	f := setUp(t)
 	var calls atomic.Int64
 	gate := make(chan struct{})
-	job := hourly("x", func(ctx context.Context, lease *dblock.Lease) error {
+	jobs := threePolicies(func(ctx context.Context, lease *dblock.Lease) error {
 		calls.Add(1)
 		return until(gate)(ctx, lease)
 	})
-	holder := f.start(job)
+	f.start(jobs...)
 	f.setClock(1)
-	f.await("the run", func() bool { return calls.Load() == 1 })
-
-	rival := f.start(job)
+	f.await("the runs", func() bool { return calls.Load() == 3 })
+	f.start(jobs...)
 	f.setClock(2)
-	rival.awaitSkipped("x", 2)
-	f.setClock(3)
-	rival.awaitSkipped("x", 2, 3)
-	require.EqualValues(t, 1, calls.Load())
-
-	close(gate)
-	holder.awaitSkipped("x", 2, 3)
-	f.setClock(4)
-	f.awaitHistory("x", "1#1 succeeded", "4#1 succeeded")
-}
-
-func TestLatestTickOfAnOverrunCanRunOnce(t *testing.T) {
-	f := setUp(t)
-	gate := make(chan struct{})
-	n := f.start(runningMissed(hourly("x", until(gate))))
-	f.setClock(1)
-	f.awaitHistory("x", "1#1 running")
+	f.awaitSkips("skip", "2-2 held")
 	f.setClock(3.5)
+	f.awaitSkips("skip", "2-3 held")
+	f.awaitSkips("latest", "2-2 held")
+	require.EqualValues(t, 3, calls.Load(), "a job overlapped itself")
+
 	close(gate)
-	f.awaitHistory("x", "1#1 succeeded", "3#1 succeeded")
-	n.awaitSkipped("x", 2)
+	f.awaitHistory("latest", "1#1 succeeded", "3#1 succeeded")
+	f.awaitHistory("all", "1#1 succeeded", "2#1 succeeded", "3#1 succeeded")
+	f.awaitHistory("skip", "1#1 succeeded")
+	f.setClock(4)
+	f.awaitHistory("skip", "1#1 succeeded", "4#1 succeeded")
 }
 
-func TestLatestTickOfAnotherNodesOverrunCanRunOnce(t *testing.T) {
+func TestTicksThatPassInAPauseNeverRunThoughNoNodeSawIt(t *testing.T) {
 	f := setUp(t)
-	overrunning := f.begin("x", 0, dblock.WithTTL(10*patience))
-	n := f.start(runningMissed(hourly("x", nothing)))
-	f.setClock(2.5)
-	n.awaitSkipped("x", 1)
-	require.NoError(t, overrunning.End(t.Context(), nil))
-	f.awaitHistory("x", "0#1 succeeded", "2#1 succeeded")
-}
-
-func TestTickThatWaitedForARetryIsSkippedIfThatOverruns(t *testing.T) {
-	f := setUp(t)
-	require.NoError(t, f.begin("x", 0, dblock.WithAttempts(2)).Release(t.Context()))
-	started, gate := make(chan struct{}, 3), make(chan struct{})
-	// With one attempt of its own, this node is handed the unfinished tick only when it asks for the next.
-	n := f.start(hourly("x", func(ctx context.Context, lease *dblock.Lease) error {
-		started <- struct{}{}
-		return until(gate)(ctx, lease)
-	}))
+	jobs := threePolicies(nothing)
+	each := func(call string) {
+		for _, job := range jobs {
+			f.call(call, job.Key.ID)
+		}
+	}
+	n := f.start(jobs...)
+	each("proc_dm_pause('t', '%s', 'maintenance')")
 	f.setClock(1)
-	receive(t, started)
-	f.setClock(2)
-	close(gate)
-	n.awaitSkipped("x", 1, 2)
+	f.awaitSkips("all", "1-1 paused")
+	require.Equal(t, fleet.StatePaused, f.job("all").State)
+	require.NoError(t, n.shutDown())
+	f.setClock(2 + 5.0/3600)
+	each("proc_dm_resume('t', '%s')")
+
+	f.start(jobs...)
+	for _, job := range jobs {
+		f.awaitSkips(job.Key.ID, "1-2 paused")
+	}
 	f.setClock(3)
-	f.awaitHistory("x", "0#1 failed", "0#2 succeeded", "3#1 succeeded")
+	for _, job := range jobs {
+		f.awaitHistory(job.Key.ID, "3#1 succeeded")
+	}
+}
+
+func TestMaxLateDropsWhatMissedWouldRun(t *testing.T) {
+	f := setUp(t)
+	jobs := threePolicies(nothing)
+	jobs[1].MaxLate, jobs[2].MaxLate = 10*time.Minute, 2*time.Hour
+	require.NoError(t, f.start(jobs...).shutDown())
+	f.setClock(4.5)
+	f.start(jobs...)
+	f.awaitSkips("latest", "1-3 no-node", "4-4 late")
+	f.awaitHistory("latest")
+	f.awaitSkips("all", "1-2 late")
+	f.awaitHistory("all", "3#1 succeeded", "4#1 succeeded")
+}
+
+func TestTicksThatAnotherCallerRanAreNotSkipped(t *testing.T) {
+	f := setUp(t)
+	require.NoError(t, f.start(hourly("x", nothing)).shutDown())
+	f.setClock(5.5)
+	for _, hour := range []float64{1, 3, 4} {
+		require.NoError(t, f.begin("x", hour).End(t.Context(), nil))
+	}
+	require.Equal(t, at(5), f.job("x").NextTick)
+	require.Equal(t, fleet.StateOverdue, f.job("x").State)
+
+	f.start(hourly("x", nothing))
+	f.awaitSkips("x", "2-2 no-node", "5-5 no-node")
+	require.Equal(t, at(4), f.job("x").LastTick, "a skip moved the last tick")
+	require.NoError(t, f.begin("x", 5).End(t.Context(), nil))
+	f.setClock(6)
+	f.awaitHistory("x", "1#1 succeeded", "3#1 succeeded", "4#1 succeeded", "5#1 succeeded", "6#1 succeeded")
+	f.awaitSkips("x", "2-2 no-node", "5-5 no-node")
 }
 
 func TestSlowObserverDoesNotMakeAnOverrun(t *testing.T) {
 	f := setUp(t)
 	gate := make(chan struct{})
-	observe := func(schedule.Event) { _ = until(gate)(t.Context(), nil) }
+	observe := func(e schedule.Event) {
+		if e.Kind == schedule.Succeeded {
+			_ = until(gate)(t.Context(), nil)
+		}
+	}
 	f.node(f.app, schedule.Options{Observe: observe}, hourly("x", nothing)).run()
 	f.setClock(1)
 	f.awaitHistory("x", "1#1 succeeded")
 	f.setClock(2)
 	close(gate)
 	f.awaitHistory("x", "1#1 succeeded", "2#1 succeeded")
+}
+
+func TestCallerWithItsOwnTimerDeclaresItsJobAndRecordsWhatItMissed(t *testing.T) {
+	f := setUp(t)
+	ticks, err := cron.Parse("@hourly", nil)
+	require.NoError(t, err)
+	visit := func(hour float64, refused bool) {
+		require.NoError(t, f.fleet.Visit(t.Context(), fleet.Visitor{Key: key("x"), Schedule: ticks, Attempts: 1, Tick: at(hour)}, refused))
+	}
+	for _, hour := range []float64{0, 3} {
+		f.setClock(hour + 0.5)
+		visit(hour, false)
+		require.NoError(t, f.begin("x", hour).End(t.Context(), nil))
+		visit(hour, false)
+		require.Equal(t, at(hour+1).UnixMilli(), f.call("proc_dm_jobs('t', 'x')")[0].Int("next_tick_ms"))
+	}
+	f.awaitSkips("x", "1-2 no-node")
+
+	f.call("proc_dm_pause('t', 'x', '')")
+	f.setClock(4)
+	visit(4, true)
+	f.awaitSkips("x", "1-2 no-node", "4-4 paused")
+
+	f.start(at15("x"))
+	visit(4, false)
+	require.Equal(t, "15 * * * *", f.job("x").Schedule, "a live node decides")
 }

@@ -3,10 +3,12 @@ package schedule_test
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -23,6 +25,9 @@ type node struct {
 	// stop ends Run's context, and result then gets what it returns.
 	stop   context.CancelFunc
 	result chan error
+	// away is set while the node cannot follow the clock.
+	away atomic.Bool
+	pool *sql.DB
 
 	mu     sync.Mutex
 	events []schedule.Event
@@ -44,8 +49,10 @@ func (f *fixture) node(db *testdb.Database, options schedule.Options, jobs ...sc
 	}
 	options.Owner = fmt.Sprint("node-", len(f.nodes))
 	options.ShutdownTimeout = cmp.Or(options.ShutdownTimeout, -1)
-	n.Scheduler = schedule.New(dblock.New(db.DB), options)
-	n.SyncEvery(100 * time.Millisecond)
+	n.pool = f.clocked(db)
+	n.away.Store(true)
+	n.Scheduler = schedule.New(dblock.New(n.pool), options)
+	n.SetPace(200 * time.Millisecond)
 	require.NoError(f.t, n.Replace(jobs...))
 	f.nodes = append(f.nodes, n)
 	return n
@@ -65,16 +72,18 @@ func (n *node) launch() *node {
 	return n
 }
 
-// run returns when the node has read the clock, and so answers for every later tick.
+// run returns when the node has declared its jobs.
 func (n *node) run() *node {
 	n.f.t.Helper()
 	n.launch()
 	n.f.await("the node to start", func() bool { return !n.Now().IsZero() })
+	n.away.Store(false)
 	return n
 }
 
 func (n *node) shutDown() error {
 	n.f.t.Helper()
+	n.away.Store(true)
 	n.stop()
 	return receive(n.f.t, n.result)
 }
@@ -118,20 +127,4 @@ func (n *node) awaitEvent(id string, kind schedule.EventKind) schedule.Event {
 	n.f.t.Helper()
 	n.f.await(fmt.Sprint(id, " to be reported as ", kind), func() bool { return len(n.reported(id, kind)) > 0 })
 	return n.reported(id, kind)[0]
-}
-
-// awaitSkipped waits until the node has reported the ticks of these hours, and no others.
-func (n *node) awaitSkipped(id string, hours ...float64) {
-	n.f.t.Helper()
-	var got []float64
-	n.f.await(fmt.Sprint(id, " to skip ", hours), func() bool {
-		got = nil
-		for _, e := range n.reported(id, schedule.Skipped) {
-			for back := e.Count - 1; back >= 0; back-- {
-				got = append(got, e.Tick.Sub(at(0)).Hours()-float64(back))
-			}
-		}
-		return len(got) >= len(hours)
-	})
-	require.Equal(n.f.t, hours, got)
 }

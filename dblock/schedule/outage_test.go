@@ -1,9 +1,9 @@
 package schedule_test
 
 import (
+	"bytes"
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -11,69 +11,109 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
-func TestOutageIsLoggedAndOutlived(t *testing.T) {
+func TestTicksThatPassWhileTheDatabaseIsAway(t *testing.T) {
 	f := setUp(t)
 	proxy := f.app.Proxy()
-	n := f.node(proxy.Database, schedule.Options{}, hourly("x", nothing)).run()
-	f.setClock(1)
-	n.awaitEvent("x", schedule.Succeeded)
-
-	// The next tick comes due in the outage, by the node's own count.
-	f.setClock(2 - 2.0/3600)
+	n := f.node(proxy.Database, schedule.Options{}, threePolicies(nothing)...).run()
+	require.NoError(t, n.Health())
 	proxy.SetDown(true)
+	f.moveClock(3.5)
 	n.awaitLog("database call failed")
+	f.await("the node to be unhealthy", func() bool { return n.Health() != nil })
 	require.Empty(t, n.result)
 
 	proxy.SetDown(false)
-	f.awaitHistory("x", "1#1 succeeded", "2#1 succeeded")
+	for _, id := range []string{"skip", "latest"} {
+		f.awaitHistory(id, "3#1 succeeded")
+		f.awaitSkips(id, "1-2 late")
+	}
+	f.awaitHistory("all", "1#1 succeeded", "2#1 succeeded", "3#1 succeeded")
+	f.await("the node to be healthy", func() bool { return n.Health() == nil })
 }
 
-func TestNodeThatStartsInAnOutageWaitsForTheDatabase(t *testing.T) {
+func TestNodeThatStartsBeforeItsDatabaseRunsTheTickThatPassedMeanwhile(t *testing.T) {
 	f := setUp(t)
 	proxy := f.app.Proxy()
 	proxy.SetDown(true)
 	waiting := f.node(proxy.Database, schedule.Options{}, hourly("x", nothing)).launch()
 	leaving := f.node(proxy.Database, schedule.Options{}).launch()
 	waiting.awaitLog("database call failed")
-	require.NoError(t, leaving.shutDown())
-
+	f.moveClock(1) // which is after its start, by the time that it took to complain
 	proxy.SetDown(false)
-	f.await("the node to start", func() bool { return !waiting.Now().IsZero() })
-	f.setClock(1)
+	require.NoError(t, leaving.shutDown())
 	f.awaitHistory("x", "1#1 succeeded")
 }
 
-func TestGrantWhoseReplyIsLostCostsNoAttempt(t *testing.T) {
+func TestCallWhoseReplyIsLostCostsNothing(t *testing.T) {
+	for _, procedure := range []string{"proc_dm_node_account", "proc_dm_node_claim", "proc_dm_node_end"} {
+		t.Run(procedure, func(t *testing.T) {
+			f := setUp(t)
+			proxy := f.app.Proxy()
+			n := f.node(proxy.Database, schedule.Options{}, hourly("x", nothing)).run()
+			lost := proxy.Inject(procedure, testdb.LoseReply)
+			f.setClock(2)
+			receive(t, lost)
+			n.awaitEvent("x", schedule.Succeeded)
+			f.awaitHistory("x", "2#1 succeeded")
+			f.awaitSkips("x", "1-1 late")
+		})
+	}
+}
+
+func TestClaimThatIsNeverAnsweredIsHandedBackAndCostsNoAttempt(t *testing.T) {
 	f := setUp(t)
 	proxy := f.app.Proxy()
-	lost := proxy.Inject("proc_dm_begin_run", testdb.LoseReply)
 	f.node(proxy.Database, schedule.Options{}, hourly("x", nothing)).run()
-	f.setClock(1)
-	receive(t, lost)
+	handedBack := false
+	proxy.SetRule(func(request []byte) testdb.Fault {
+		handedBack = handedBack || bytes.Contains(request, []byte("proc_dm_hand_back"))
+		if !handedBack && bytes.Contains(request, []byte("proc_dm_node_claim")) {
+			return testdb.LoseReply
+		}
+		return 0
+	})
+	f.moveClock(1)
 	f.awaitHistory("x", "1#1 succeeded")
 }
 
-func TestStalledLocksDoNotHoldUpOtherJobs(t *testing.T) {
+func TestTicksOfAStallAreLateAndTheLatestRunsAsItsFirstAttempt(t *testing.T) {
 	f := setUp(t)
-	var stalled []schedule.Job
-	for id := range schedule.MaxCalls {
-		job := hourly(fmt.Sprint(id), nothing)
-		job.TTL = time.Hour // so that the client does not give up
-		f.store.Run("CALL proc_dm_pause('t', '" + job.Key.ID + "', '')")
-		f.store.Run("CALL proc_dm_resume('t', '" + job.Key.ID + "')")
-		stalled = append(stalled, job)
+	gate := make(chan struct{})
+	n := f.start(hourly("due", nothing), hourly("ending", until(gate)))
+	f.call("proc_dm_trigger('t', 'ending', NULL)")
+	n.awaitEvent("ending", schedule.Started)
+
+	backup := f.store.Session("LOCK TABLES config_log_quartz READ")
+	close(gate)
+	f.await("the end to stall", func() bool {
+		return f.store.Value("SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND state LIKE 'Waiting for table%'") != "0"
+	})
+	f.moveClock(1)
+	n.awaitLog("database call failed")
+	f.moveClock(3.5)
+	backup.Run("UNLOCK TABLES")
+
+	f.awaitHistory("due", "3#1 succeeded")
+	f.awaitSkips("due", "1-2 late")
+	f.awaitHistory("ending", "now#1 succeeded", "3#1 succeeded")
+	f.awaitSkips("ending", "1-2 late")
+}
+
+func TestStalledRowsDoNotHoldUpOtherJobs(t *testing.T) {
+	f := setUp(t)
+	jobs := make([]schedule.Job, 20)
+	for i := range jobs {
+		jobs[i] = hourly(fmt.Sprint(i), nothing)
 	}
-	require.NoError(t, f.begin("x", 0).End(t.Context(), nil))
-	session := f.store.Session("BEGIN")
+	f.start(jobs...)
+	stalled, session := jobs[:8], f.store.Session("BEGIN")
 	for _, job := range stalled {
 		session.Run("SELECT 1 FROM config_log_quartz WHERE target_type = 't' AND target_id = '" + job.Key.ID + "' FOR UPDATE")
 	}
-	n := f.start(stalled...)
 	f.setClock(1)
-	f.await("the calls to stall", func() bool { return f.app.Stats().InUse >= len(stalled) })
-
-	require.NoError(t, n.Add(runningMissed(hourly("x", nothing))))
-	f.awaitHistory("x", "0#1 succeeded", "1#1 succeeded")
+	for _, job := range jobs[8:] {
+		f.awaitHistory(job.Key.ID, "1#1 succeeded")
+	}
 	session.Run("ROLLBACK")
 	for _, job := range stalled {
 		f.awaitHistory(job.Key.ID, "1#1 succeeded")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,7 +46,7 @@ func TestEveryKindOfFailureIsRecordedAndReleasesTheLock(t *testing.T) {
 	}
 }
 
-func TestJobThatIgnoresItsTimeoutKeepsTheLock(t *testing.T) {
+func TestJobThatIgnoresItsTimeoutKeepsTheLockAndIsLogged(t *testing.T) {
 	f := setUp(t)
 	cause, gate := make(chan error, 1), make(chan struct{})
 	job := hourly("x", func(ctx context.Context, lease *dblock.Lease) error {
@@ -54,9 +55,10 @@ func TestJobThatIgnoresItsTimeoutKeepsTheLock(t *testing.T) {
 		return until(gate)(t.Context(), lease)
 	})
 	job.Timeout, job.TTL = time.Millisecond, 2*shortTTL
-	f.start(job)
+	n := f.start(job)
 	f.setClock(1)
 	require.ErrorIs(t, receive(t, cause), schedule.ErrTimeout)
+	f.await("the log to say so twice", func() bool { return strings.Count(n.logged(), "told to stop, and is still running") >= 2 })
 
 	expires := f.stored("x", "expires_ms")
 	f.await("a renewal", func() bool { return f.stored("x", "expires_ms") > expires })
@@ -71,8 +73,8 @@ func TestObserverAndLogAreToldOfEachRun(t *testing.T) {
 	forced.TTL = shortTTL
 	n := f.start(hourly("good", nothing), hourly("bad", failing), forced)
 	f.setClock(1)
-	f.await("the run", func() bool { return len(f.runs("forced")) > 0 })
-	f.store.Run("CALL proc_dm_force_unlock('t', 'forced')")
+	require.Equal(t, schedule.Event{Kind: schedule.Started, Key: key("forced"), Tick: at(1), Attempt: 1}, n.awaitEvent("forced", schedule.Started))
+	f.call("proc_dm_force_unlock('t', 'forced')")
 
 	for _, want := range []schedule.Event{
 		{Kind: schedule.Succeeded, Key: key("good"), Tick: at(1), Attempt: 1},

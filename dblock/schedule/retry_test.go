@@ -2,6 +2,7 @@ package schedule_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -25,7 +26,6 @@ func TestFailedTickHasItsAttemptsAcrossNodesAndNoMore(t *testing.T) {
 		}
 		return nil
 	}))
-	hopeless.RunMissed, flaky.RunMissed = true, true // the second tick may find a node still busy with the first
 	f.start(hopeless, flaky)
 	f.start(hopeless, flaky)
 	f.setClock(1)
@@ -56,6 +56,7 @@ func TestNoNodeRetriesBeforeTheDelay(t *testing.T) {
 func TestSurvivorRerunsADeadHoldersTickWithoutWaitingForTheNext(t *testing.T) {
 	f := setUp(t)
 	f.start(attempts(2, hourly("x", nothing)), hourly("once", nothing))
+	f.setClock(0.95)
 	f.begin("once", 1, dblock.WithTTL(shortTTL))
 	f.begin("x", 1, dblock.WithTTL(shortTTL), dblock.WithAttempts(2))
 	f.setClock(1)
@@ -75,18 +76,43 @@ func TestNodeThatStartsLaterRerunsADeadHoldersTick(t *testing.T) {
 
 func TestTickBegunBeforeAPauseIsRerunAfterIt(t *testing.T) {
 	f := setUp(t)
-	proxy := f.app.Proxy()
-	n := f.node(proxy.Database, schedule.Options{}, attempts(2, hourly("x", nothing))).run()
+	require.NoError(t, f.begin("x", 0, dblock.WithAttempts(2)).Release(t.Context()))
+	f.call("proc_dm_pause('t', 'x', '')")
+	f.start(attempts(2, hourly("x", nothing)))
 	f.setClock(1)
-	n.awaitEvent("x", schedule.Succeeded)
+	f.awaitSkips("x", "1-1 paused")
+	f.awaitHistory("x", "0#1 failed")
+	f.call("proc_dm_resume('t', 'x')")
+	f.awaitHistory("x", "0#1 failed", "0#2 succeeded")
+}
 
-	require.NoError(t, f.begin("x", 2, dblock.WithAttempts(2)).Release(t.Context()))
-	f.store.Run("CALL proc_dm_pause('t', 'x', '')")
-	asked := proxy.Inject("proc_dm_begin_run", 0)
-	f.setClock(2)
-	receive(t, asked)
-	receive(t, proxy.Inject("proc_dm_begin_run", 0)) // it was refused, and keeps watch
-	f.store.Run("CALL proc_dm_resume('t', 'x')")
-	f.awaitHistory("x", "1#1 succeeded", "2#1 failed", "2#2 succeeded")
-	require.Empty(t, n.reported("x", schedule.Skipped))
+func TestRetryGoesToANodeOnWhichTheTickHasNotFailed(t *testing.T) {
+	f := setUp(t)
+	// The healthy node is busy at the tick, so the first attempt is the broken one's.
+	gate := make(chan struct{})
+	healthy := f.node(f.app, schedule.Options{MaxJobs: 1}, attempts(4, hourly("x", nothing)), hourly("busy", until(gate))).run()
+	f.call("proc_dm_trigger('t', 'busy', NULL)")
+	healthy.awaitEvent("busy", schedule.Started)
+	failure := make(chan struct{})
+	broken := f.start(attempts(4, hourly("x", func(ctx context.Context, _ *dblock.Lease) error {
+		return errors.Join(errBoom, until(failure)(ctx, nil))
+	})))
+	f.setClock(1)
+	broken.awaitEvent("x", schedule.Started)
+	close(gate)
+	healthy.awaitEvent("busy", schedule.Succeeded)
+	close(failure)
+
+	f.awaitHistory("x", "1#1 failed", "1#2 succeeded")
+	require.Len(t, broken.reported("x", schedule.Started), 1)
+}
+
+func TestNoAttemptStartsLaterThanMaxLate(t *testing.T) {
+	f := setUp(t)
+	require.NoError(t, f.begin("x", 0, dblock.WithAttempts(2)).Release(t.Context()))
+	job := attempts(2, hourly("x", nothing))
+	job.MaxLate = 20 * time.Minute
+	f.start(job)
+	f.setClock(1)
+	f.awaitHistory("x", "0#1 failed", "1#1 succeeded")
 }

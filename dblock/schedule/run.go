@@ -3,13 +3,14 @@ package schedule
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
 	"unicode/utf8"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/timeline"
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 const (
@@ -21,81 +22,77 @@ const (
 // Run runs the jobs until ctx ends, and can be called once. It outlives
 // outages, but does not start on a database that has not been migrated
 // ([dblock.ErrNotInstalled]) or a pool of one connection ([dblock.ErrInvalid]).
+// It keeps one of the pool's connections for its reports and renewals.
 //
 // When ctx ends, running jobs get ShutdownTimeout to finish, and Run returns
 // nil. Otherwise their contexts are cancelled, and it returns [ErrShutdown]
 // when they have returned, or five seconds later.
 func (s *Scheduler) Run(ctx context.Context) error {
-	if err := s.begin(ctx); err != nil {
+	if err := s.checkSetup(); err != nil {
 		return err
 	}
-	for {
-		err := s.clock.sync(ctx, s.locks)
-		if err == nil {
-			break
-		} else if errors.Is(err, dblock.ErrNotInstalled) {
-			return err
-		} else if !s.backOff(ctx, err) {
-			return nil
-		}
-	}
-
-	work, cancelWork := context.WithCancelCause(context.WithoutCancel(ctx))
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	defer end()
+	work, cancelWork := context.WithCancelCause(life)
 	defer cancelWork(nil)
-	var runners sync.WaitGroup
-	s.setLaunch(func(r *runner) {
-		now, _ := s.clock.now()
-		ctx, stop := context.WithCancel(ctx)
-		r.stop = stop
-		runners.Go(func() { r.loop(ctx, work, now) })
-	})
-	for sleep(ctx, s.clock.syncEvery, nil, nil) {
-		if err := s.clock.sync(ctx, s.locks); err != nil && ctx.Err() == nil {
-			s.complain(err)
-		}
-	}
-	s.setLaunch(nil)
-	return s.drain(&runners, cancelWork)
-}
-
-// begin refuses now what would otherwise fail at every tick, the first of which may be a day away.
-func (s *Scheduler) begin(ctx context.Context) error {
-	if utf8.RuneCountInString(s.options.Owner) > 255 {
-		return fmt.Errorf("%w: the scheduler's Owner is too long: give at most 255 characters", dblock.ErrInvalid)
-	}
-	// With a context that has ended, the client checks its pool and sends nothing.
-	ended, end := context.WithCancel(ctx)
-	end()
-	if _, err := s.locks.Acquire(ended, dblock.Key{Type: "schedule", ID: "check"}); errors.Is(err, dblock.ErrInvalid) {
-		return err
-	}
-	if s.used.Swap(true) {
+	n := newNode(s, ctx, work, life)
+	if !s.node.CompareAndSwap(nil, n) {
 		return fmt.Errorf("%w: the scheduler has already been run", dblock.ErrInvalid)
 	}
-	return nil
+	defer wire.LineOf(s.locks).Reserve(ctx, timeline.Of(dblock.DefaultTTL))()
+
+	if joined, err := n.join(); !joined {
+		return err
+	}
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	defer end()
+	loops.Go(n.keepReporting)
+	loops.Go(n.loop)
+	<-ctx.Done()
+
+	var leaving sync.WaitGroup
+	leaving.Go(n.leave)
+	n.await(cmp.Or(s.options.ShutdownTimeout, defaultShutdownTimeout), func() bool { return n.running == 0 })
+	cancelWork(ErrShutdown)
+	// A claim that is under way gets that time too, so that its grants can be handed back.
+	n.await(stopTime, func() bool { return n.running == 0 && n.working == 0 })
+	leaving.Wait()
+	return n.left()
 }
 
-func (s *Scheduler) setLaunch(launch func(*runner)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.launch = launch; launch != nil {
-		for _, runner := range s.runners {
-			launch(runner)
+// checkSetup refuses now what would otherwise fail at every tick, the first of which may be a day away.
+func (s *Scheduler) checkSetup() error {
+	switch {
+	case utf8.RuneCountInString(s.options.Owner) > 255:
+		return fmt.Errorf("%w: the scheduler's Owner is too long: give at most 255 characters", dblock.ErrInvalid)
+	case s.options.MaxJobs < 0:
+		return fmt.Errorf("%w: the scheduler's MaxJobs is %d: give 1 or more, or 0 for no limit", dblock.ErrInvalid, s.options.MaxJobs)
+	}
+	return wire.Check(s.locks, nil)
+}
+
+// await returns when done, which is called with the node locked, or after limit.
+func (n *node) await(limit time.Duration, done func() bool) {
+	for deadline := time.Now().Add(limit); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+		n.mu.Lock()
+		finished := done()
+		n.mu.Unlock()
+		if finished {
+			return
 		}
 	}
 }
 
-func (s *Scheduler) drain(runners *sync.WaitGroup, cancelWork context.CancelCauseFunc) error {
-	done := make(chan struct{})
-	go func() {
-		runners.Wait()
-		close(done)
-	}()
-	sleep(context.Background(), cmp.Or(s.options.ShutdownTimeout, defaultShutdownTimeout), done, nil)
-	cancelWork(ErrShutdown)
-	sleep(context.Background(), stopTime, done, nil)
-	// A runner that was only slow to stop asking has cost no job anything.
-	if s.running.Load() > 0 || s.cutShort.Load() {
+// left is Run's result. It corrects the count of runs that the node's first farewell gave.
+func (n *node) left() error {
+	n.mu.Lock()
+	cutShort, changed := n.running > 0 || n.cutShort, n.running != n.reportedRunning
+	n.mu.Unlock()
+	if changed {
+		n.leave()
+	}
+	if cutShort {
 		return ErrShutdown
 	}
 	return nil

@@ -1,9 +1,10 @@
 // Package schedule runs jobs on cron schedules, once for each tick across any
 // number of nodes.
 //
-// Every node runs a [Scheduler] with the same jobs. There is no leader: at a
-// tick each node asks the database for it, and one gets it. Ticks follow the
-// database's clock, so a host's does not matter. A job never overlaps itself.
+// Every node runs a [Scheduler], which declares its jobs to the database. There
+// is no leader: at a tick the nodes ask the database for it, and one gets it.
+// A tick that does not run is recorded there as skipped, with the reason. Ticks
+// follow the database's clock, so a host's does not matter. A job never overlaps itself.
 package schedule
 
 import (
@@ -15,9 +16,10 @@ import (
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 )
 
-// The causes with which a job's context is cancelled, besides [dblock.ErrLost].
+// The causes with which a job's context is cancelled, besides [dblock.ErrLost] and [dblock.ErrCancelled].
 var (
 	// ErrTimeout means that the job has run for its Timeout.
 	ErrTimeout = errors.New("the job timed out")
@@ -37,97 +39,101 @@ type Options struct {
 	// Owner labels this node in status and history, in at most 255 characters.
 	// The default is the host's name and the process id.
 	Owner string
+	// MaxJobs is how many jobs may run at once on this node. Due ticks wait
+	// for room, here or on another node. The default is no limit.
+	MaxJobs int
 }
 
 // Scheduler runs jobs. Its methods are safe for concurrent use.
 type Scheduler struct {
-	locks      *dblock.Client
-	options    Options
-	clock      clock
-	calls      chan struct{}
-	running    atomic.Int64
-	used       atomic.Bool
+	locks   *dblock.Client
+	options Options
+	// pace is the time between reports, and the longest between two looks at the jobs.
+	pace       time.Duration
 	created    time.Time
 	complained atomic.Int64
-	// cutShort is set once a run has outlasted ShutdownTimeout.
-	cutShort atomic.Bool
+	// node is set by Run.
+	node atomic.Pointer[node]
+	// poke wakes the node's loop.
+	poke chan struct{}
 
 	mu      sync.Mutex
-	runners map[dblock.Key]*runner
-	// launch starts a runner. It is set while Run takes new work.
-	launch func(*runner)
+	entries map[string]*entry
+	// edits counts the changes to entries.
+	edits int
 }
 
 // New returns a scheduler with no jobs.
 func New(locks *dblock.Client, options Options) *Scheduler {
 	return &Scheduler{
-		locks: locks, options: options, created: time.Now(),
-		clock:   clock{host: time.Now, syncEvery: 5 * time.Second, jumped: make(chan struct{})},
-		calls:   make(chan struct{}, maxCalls),
-		runners: map[dblock.Key]*runner{},
+		locks: locks, options: options, pace: fleet.ReportEvery, created: time.Now(),
+		poke: make(chan struct{}, 1), entries: map[string]*entry{},
 	}
 }
 
 // Add adds a job, before or during Run. A job that is wrong, never fires or has
-// another's key gets an error that wraps [dblock.ErrInvalid].
+// another's lock gets an error that wraps [dblock.ErrInvalid].
 func (s *Scheduler) Add(job Job) error {
-	plan, err := s.plan(job)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := add(s.entries, job); err != nil {
+		return err
+	}
+	s.edits++
+	s.wake()
+	return nil
+}
+
+// Replace makes jobs the whole set, or on an error changes nothing. Runs under way finish.
+// A new schedule takes effect now: it has no tick in the past, and one that was due still runs.
+func (s *Scheduler) Replace(jobs ...Job) error {
+	entries := make(map[string]*entry, len(jobs))
+	for _, job := range jobs {
+		if err := add(entries, job); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.entries = entries
+	s.edits++
+	s.wake()
+	return nil
+}
+
+func add(entries map[string]*entry, job Job) error {
+	e, err := check(job)
 	if err != nil {
 		return err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.runners[fold(job.Key)] != nil {
-		return duplicate(job.Key)
+	if other := entries[e.lock]; other != nil && other.Key == job.Key {
+		return fmt.Errorf("%w: two jobs are named %q", dblock.ErrInvalid, job.Key)
+	} else if other != nil {
+		return fmt.Errorf("%w: two jobs are named %+q and %+q, which the database takes for one lock", dblock.ErrInvalid, other.Key, job.Key)
 	}
-	s.install(plan)
+	entries[e.lock] = e
 	return nil
 }
 
-// Replace makes jobs the whole set, or on an error changes nothing. Runs under
-// way finish, and a job that stays misses no tick.
-func (s *Scheduler) Replace(jobs ...Job) error {
-	plans := make(map[dblock.Key]*plan, len(jobs))
-	for _, job := range jobs {
-		plan, err := s.plan(job)
-		if err != nil {
-			return err
-		}
-		if plans[fold(job.Key)] != nil {
-			return duplicate(job.Key)
-		}
-		plans[fold(job.Key)] = plan
-	}
+// entry returns the job that has this lock now, or nil.
+func (s *Scheduler) entry(lock string) *entry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for key, runner := range s.runners {
-		if plans[key] == nil {
-			if runner.stop != nil {
-				runner.stop()
-			}
-			delete(s.runners, key)
-		}
-	}
-	for _, plan := range plans {
-		s.install(plan)
-	}
-	return nil
+	return s.entries[lock]
 }
 
-func duplicate(key dblock.Key) error {
-	return fmt.Errorf("%w: two jobs are named %q", dblock.ErrInvalid, key)
+func (s *Scheduler) wake() {
+	select {
+	case s.poke <- struct{}{}:
+	default:
+	}
 }
 
-func (s *Scheduler) install(plan *plan) {
-	r := s.runners[fold(plan.Key)]
-	if r != nil {
-		r.follow(plan)
-		return
+// Health returns an error unless the database has accepted the node's latest
+// report, which is a write that Run makes every five seconds.
+func (s *Scheduler) Health() error {
+	if n := s.node.Load(); n != nil {
+		return n.health()
 	}
-	r = &runner{s: s, changed: make(chan struct{}, 1)}
-	r.plan.Store(plan)
-	s.runners[fold(plan.Key)] = r
-	if s.launch != nil {
-		s.launch(r)
-	}
+	return errors.New("dblock: the scheduler is not running")
 }

@@ -13,17 +13,16 @@ import (
 	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
 )
 
-func TestFiveNodesWithWrongClocksRunEveryTickOnce(t *testing.T) {
-	f := setUpRealTime(t)
+func TestFiveNodesRunEveryTickOnceThoughTheirClocksAreYearsOff(t *testing.T) {
+	f := setUp(t)
 	job := schedule.Job{Key: key("x"), Cron: "* * * * * ?", Func: func(_ context.Context, lease *dblock.Lease) error {
 		time.Sleep(time.Millisecond)
 		_, err := f.app.Exec("INSERT INTO ledger VALUES (?)", lease.Tick().UnixMilli())
 		return err
 	}}
-	for _, seconds := range []time.Duration{-60, -7, 0, 31, 60} {
+	for range 5 {
 		n := f.node(f.app, schedule.Options{ShutdownTimeout: patience}, job)
-		n.SkewHost(seconds * time.Second)
-		n.SyncEvery(time.Second)
+		n.SetPace(5 * time.Second)
 		n.run()
 	}
 
@@ -68,14 +67,14 @@ func TestFiveNodesWithWrongClocksRunEveryTickOnce(t *testing.T) {
 func TestJobsSpreadOverNodesWithSmallPools(t *testing.T) {
 	f := setUp(t)
 	var calls atomic.Int64
-	jobs := make([]schedule.Job, 60)
+	jobs := make([]schedule.Job, 150)
 	for i := range jobs {
 		jobs[i] = hourly(fmt.Sprint(i), func(context.Context, *dblock.Lease) error { calls.Add(1); return nil })
 	}
 	for range 3 {
-		db := f.app.With("parseTime=true")
-		db.SetMaxOpenConns(2)
-		f.node(db, schedule.Options{}, jobs...).run()
+		n := f.node(f.app.With("parseTime=true"), schedule.Options{}, jobs...)
+		n.pool.SetMaxOpenConns(2)
+		n.run()
 	}
 
 	owners := map[string]bool{}
@@ -83,10 +82,10 @@ func TestJobsSpreadOverNodesWithSmallPools(t *testing.T) {
 		require.Less(t, hour, 10, "only %v got any", owners)
 		f.setClock(float64(hour))
 		f.await("every job to run", func() bool {
-			return f.store.Value("SELECT COUNT(*) FROM config_log_quartz WHERE last_tick_ms = ? AND tick_succeeded", at(float64(hour)).UnixMilli()) == "60"
+			return f.store.Value("SELECT COUNT(*) FROM config_log_quartz WHERE last_tick_ms = ? AND tick_succeeded", at(float64(hour)).UnixMilli()) == "150"
 		})
-		require.EqualValues(t, 60*hour, calls.Load())
-		for _, run := range f.store.Rows("CALL proc_dm_history(NULL, NULL, NULL)") {
+		require.EqualValues(t, 150*hour, calls.Load())
+		for _, run := range f.call("proc_dm_history(NULL, NULL, NULL)") {
 			owners[run["owner"]] = true
 		}
 	}
@@ -103,43 +102,15 @@ func TestTicksFollowTheDatabasesClockWhenItJumps(t *testing.T) {
 
 	f.setClock(4.5)
 	f.awaitHistory("x", "1#1 succeeded", "4#1 succeeded")
-	n.awaitSkipped("x", 2, 3)
+	f.awaitSkips("x", "2-3 late")
 	f.await("the run to end", func() bool { return len(n.reported("x", schedule.Succeeded)) == 2 })
 
 	// The ticks that come round again have been run, but a job that is new has them.
 	f.setClock(3.5)
+	require.True(t, f.job("x").Stuck)
 	require.NoError(t, n.Add(hourly("new", nothing)))
 	f.setClock(4)
 	f.awaitHistory("new", "4#1 succeeded")
 	f.setClock(5)
 	f.awaitHistory("x", "1#1 succeeded", "4#1 succeeded", "5#1 succeeded")
-}
-
-func TestSmallCorrectionsAddUpToWakeSleepingJobs(t *testing.T) {
-	f := setUp(t)
-	woken := f.start().Jumped()
-	f.await("the drift to be noticed", func() bool {
-		f.store.Run("UPDATE clock SET offset_ms = offset_ms + 5")
-		select {
-		case <-woken:
-			return true
-		default:
-			return false
-		}
-	})
-}
-
-func TestPausedJobSkipsItsTicksUntilResumed(t *testing.T) {
-	f := setUp(t)
-	job := hourly("x", nothing)
-	job.RunMissed = true
-	f.store.Run("CALL proc_dm_pause('t', 'x', 'maintenance')")
-	n := f.start(job)
-	f.setClock(1)
-	n.awaitSkipped("x", 1)
-	n.awaitLog("the job is paused")
-
-	f.store.Run("CALL proc_dm_resume('t', 'x')")
-	f.setClock(2)
-	f.awaitHistory("x", "2#1 succeeded")
 }

@@ -1,0 +1,205 @@
+package fleet
+
+import (
+	"context"
+	"database/sql"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
+)
+
+// rowWait is the shortest that a server can be told to wait for a row.
+const rowWait = time.Second
+
+// Work is a [Step] for one job, and what came of it.
+type Work struct {
+	Key dblock.Key
+	TTL time.Duration
+	Step
+
+	// Written is set once the books are known to have been written.
+	Written bool
+	// Grant is set if a run was granted, and Granted is the database's time when it answered.
+	Grant   *wire.Grant
+	Granted int64
+}
+
+func workKey(w *Work) dblock.Key { return w.Key }
+
+// Do takes up to [MaxBatch] steps, in an order that is the same on every node. If it fails
+// or leaves doubt, request may have been granted for a job that has no Grant: hand that back.
+func (m *Member) Do(ctx context.Context, work []*Work, request string) (doubt wire.Doubt, err error) {
+	if err := m.write(ctx, work); err != nil {
+		return doubt, err
+	}
+	var claims batch[*Work]
+	terms := wire.Terms{Rows: request, RowWait: rowWait, Patience: patience, Doubt: &doubt}
+	for _, w := range work {
+		switch {
+		case w.write != nil && !w.Written:
+		case w.Claim != nil:
+			claims = append(claims, w)
+		case w.Triggered:
+			if err := m.takeTrigger(ctx, w, request, terms); err != nil {
+				return doubt, err
+			}
+		}
+	}
+	if len(claims) > 0 {
+		err = m.claim(ctx, claims, request, terms)
+	}
+	return doubt, err
+}
+
+// write brings the books up to date.
+func (s *Store) write(ctx context.Context, work []*Work) error {
+	var b batch[*Work]
+	for _, w := range work {
+		if w.needsHistory {
+			// The row was read first, so the history has every run up to its last tick.
+			runs, err := s.locks.History(ctx, w.Key, 0)
+			if err != nil {
+				return err
+			}
+			w.view.history = newHistory(runs)
+			w.Step = Decide(w.row, w.view)
+			w.Claim, w.Triggered, w.More = nil, false, true // the node has set no room aside for a run
+		}
+		if w.write != nil {
+			b = append(b, w)
+		}
+	}
+	if len(b) == 0 {
+		return nil
+	}
+
+	// A revision of its own tells this write from another node's.
+	revision := rand.Int64N(1 << 62)
+	saw := func(field func(*Row) int64) wire.Arg { return b.numbers(func(w *Work) int64 { return field(&w.row) }) }
+	number := func(field func(*books) int64) wire.Arg {
+		return b.numbers(func(w *Work) int64 { return field(w.write) })
+	}
+	call := b.call("proc_dm_node_account", workKey,
+		saw(func(r *Row) int64 { return r.revision }), saw(func(r *Row) int64 { return r.lastTick }), saw(func(r *Row) int64 { return r.attempts }),
+		wire.Number(revision),
+		b.texts(func(w *Work) string { return w.write.plan.Timetable.current().Cron }),
+		b.texts(func(w *Work) string { return w.write.plan.Timetable.current().Zone }),
+		number(func(b *books) int64 { return noneFor(0, b.plan.MaxLate) }),
+		b.blobs(func(w *Work) string { return encode(w.write.plan) }),
+		number(func(b *books) int64 { return b.decider }), number(func(b *books) int64 { return b.accounted }),
+		number(func(b *books) int64 { return noneFor(Never, b.next) }), number(func(b *books) int64 { return b.wake }),
+		number(func(b *books) int64 { return b.maxAttempts }),
+		b.blobs(func(w *Work) string { return triggerList(w.write.triggers) }),
+		number(func(b *books) int64 { return b.skip.number }), number(func(b *books) int64 { return b.skip.first }),
+		number(func(b *books) int64 { return b.skip.last }), number(func(b *books) int64 { return max(b.skip.count, 0) }),
+		b.texts(func(w *Work) string { return w.write.skip.reason }),
+		b.blobs(func(w *Work) string { return w.write.skip.timetable }))
+	written, _, err := wire.Ask(ctx, s.line, call, wire.Terms{Rows: b[0].Key.String(), RowWait: rowWait, Patience: patience}, place)
+	for _, n := range written {
+		w := b[n]
+		w.Written, w.row.revision, w.row.books = true, revision, *w.write
+	}
+	return err
+}
+
+func noneFor(absent, n int64) int64 {
+	if n == absent {
+		return None
+	}
+	return n
+}
+
+// granted is a row of a procedure that grants.
+type granted struct {
+	n                             int
+	status                        string
+	token, expires, attempt, tick sql.NullInt64
+	now                           int64
+}
+
+func (w *Work) accept(g granted, request string, sent time.Time) {
+	w.Granted = g.now
+	w.Grant = &wire.Grant{
+		Type: w.Key.Type, ID: w.Key.ID, RequestID: request, Token: g.token.Int64, Tick: wire.Instant(g.tick), Attempt: int(g.attempt.Int64),
+		Deadline: sent.Add(time.Duration(g.expires.Int64-g.now) * time.Millisecond),
+	}
+}
+
+func (m *Member) claim(ctx context.Context, b batch[*Work], request string, terms wire.Terms) error {
+	call := b.call("proc_dm_node_claim", workKey,
+		b.numbers(func(w *Work) int64 { return w.row.Token }), b.numbers(func(w *Work) int64 { return w.row.outcome }),
+		b.numbers(func(w *Work) int64 { return w.row.revision }), b.numbers(func(w *Work) int64 { return w.Claim.Tick }),
+		b.numbers(func(w *Work) int64 { return w.Claim.Attempt }),
+		b.numbers(func(w *Work) int64 { return w.Claim.Attempts }),
+		b.numbers(func(w *Work) int64 { return int64((w.TTL + time.Millisecond - 1) / time.Millisecond) }),
+		b.numbers(func(w *Work) int64 { return noneFor(Never, w.Claim.Next) }), b.numbers(func(w *Work) int64 { return w.Claim.wake }),
+		wire.Text(m.owner), wire.Text(request))
+	grants, sent, err := wire.Ask(ctx, m.line, call, terms, func(r wire.Row) (g granted, err error) {
+		err = r.Scan(&g.n, &g.token, &g.expires, &g.now)
+		return g, err
+	})
+	for _, g := range grants {
+		w := b[g.n]
+		g.tick, g.attempt = sql.NullInt64{Int64: w.Claim.Tick, Valid: true}, sql.NullInt64{Int64: w.Claim.Attempt, Valid: true}
+		w.accept(g, request, sent)
+	}
+	return err
+}
+
+// takeTrigger begins the first trigger that waits, or drops it if its tick cannot be run again.
+func (m *Member) takeTrigger(ctx context.Context, w *Work, request string, terms wire.Terms) error {
+	tick := w.row.triggers[0]
+	if tick != None {
+		if err := m.checkRerun(ctx, w.Key, instant(tick)); isRefusal(err) {
+			return m.dropTrigger(ctx, w)
+		} else if err != nil {
+			return err
+		}
+	}
+	call := rerunCall(w.Key, tick, wire.Millis(w.TTL), wire.Text(m.owner), wire.Text(request), true)
+	g, sent, err := wire.AskOne(ctx, m.line, call, terms, func(r wire.Row) (g granted, err error) {
+		err = r.Scan(&g.status, &g.token, &g.expires, new(any), &g.now, &g.attempt, &g.tick)
+		return g, err
+	})
+	switch {
+	case err != nil:
+	case g.status == "acquired":
+		w.accept(g, request, sent)
+	case g.status == "done": // if another node took it, the row has changed and nothing is dropped
+		return m.dropTrigger(ctx, w)
+	}
+	return err
+}
+
+func (m *Member) dropTrigger(ctx context.Context, w *Work) error {
+	books := w.row.books
+	books.triggers = slices.Clone(books.triggers[1:])
+	return m.write(ctx, []*Work{{Key: w.Key, Step: Step{row: w.row, write: &books}}})
+}
+
+// An Ending is a run that has succeeded, and when its job returned.
+type Ending struct {
+	Key          dblock.Key
+	Token, Ended int64
+}
+
+// End records up to [MaxBatch] runs as succeeded, and returns the places of those that it released.
+// With alone, the one run's row is waited for until ctx ends.
+// doubt is set if a run may have been released though it is not among them.
+func (m *Member) End(ctx context.Context, runs []Ending, alone bool) (released []int, doubt wire.Doubt, err error) {
+	b := batch[Ending](runs)
+	terms := wire.Terms{Rows: b[0].Key.String(), Keeping: true, Doubt: &doubt}
+	if !alone {
+		terms.RowWait, terms.Patience = rowWait, patience
+	}
+	call := b.call("proc_dm_node_end", func(e Ending) dblock.Key { return e.Key },
+		b.numbers(func(e Ending) int64 { return e.Token }), b.numbers(func(e Ending) int64 { return e.Ended }))
+	released, _, err = wire.Ask(ctx, m.line, call, terms, place)
+	if err != nil { // it may have failed after the write
+		doubt = max(doubt, wire.MayHave)
+	}
+	return released, doubt, err
+}
