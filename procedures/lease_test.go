@@ -59,6 +59,29 @@ func TestReleaseCanBeRepeatedUntilTheNextGrant(t *testing.T) {
 	require.Equal(t, "lost", a.release(token, nil))
 }
 
+func TestLostReleaseSaysWhetherTheLockWasForced(t *testing.T) {
+	_, a, b := pair(t)
+	answers := func(id, token, status, forced string) {
+		t.Helper()
+		want := testdb.Row{"status": status, "forced": forced}
+		require.Equal(t, want, a.Row("CALL proc_dm_release('t', ?, ?, NULL)", id, token))
+		require.Equal(t, want, a.Row("CALL proc_dm_end_run('t', ?, ?, 'failed', NULL, NULL)", id, token))
+	}
+	first := a.granted()
+	a.release(first, 1000)
+	b.force() // ends the minimum hold, and no grant
+	answers("x", first, "released", "0")
+	second := a.granted()
+	answers("x", first, "lost", "0")
+	b.force()
+	third := a.granted()
+	answers("x", second, "lost", "1")
+	answers("x", third, "released", "0")
+	a.granted()
+	answers("x", third, "lost", "0")
+	answers("pruned", third, "lost", "1")
+}
+
 func TestRequestIDFindsItsOwnGrantAgain(t *testing.T) {
 	_, a, b := pair(t)
 	first := a.acquire("Try-1")

@@ -87,7 +87,7 @@ func (c caller) renew(token string) testdb.Row {
 
 func (c caller) release(token string, minHold any) string {
 	c.t.Helper()
-	return c.Value("CALL proc_dm_release('t', 'x', ?, ?)", token, minHold)
+	return c.Row("CALL proc_dm_release('t', 'x', ?, ?)", token, minHold)["status"]
 }
 
 func (c caller) force() string {

@@ -1,6 +1,6 @@
 -- proc_dm_end_run ends a run's lease and records p_outcome, 'succeeded' or 'failed'.
 --
--- Returns one row: status, as proc_dm_release does, and like it guards an open transaction:
+-- Returns one row, as proc_dm_release does, and like it guards an open transaction:
 -- the job's writes and the record of them then commit together or not at all.
 -- p_detail is cut to 1,024 characters. p_min_hold_ms is how a retry is delayed.
 CREATE PROCEDURE proc_dm_end_run(
@@ -13,7 +13,7 @@ CREATE PROCEDURE proc_dm_end_run(
 )
 MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
-  DECLARE v_joined, v_repeated, v_lost, v_xa BOOLEAN DEFAULT FALSE;
+  DECLARE v_joined, v_repeated, v_forced, v_lost, v_xa BOOLEAN DEFAULT FALSE;
   DECLARE v_succeeded BOOLEAN DEFAULT p_outcome = 'succeeded';
   DECLARE v_detail VARCHAR(1024) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT LEFT(p_detail, 1024);
 
@@ -72,17 +72,18 @@ BEGIN
 
     IF ROW_COUNT() = 1 THEN
       IF NOT (v_joined OR @@autocommit) THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-      SELECT IF(v_joined, 'pending', 'released') AS status;
+      SELECT IF(v_joined, 'pending', 'released') AS status, FALSE AS forced;
     ELSEIF v_joined THEN
       SET v_lost = TRUE;
       SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31004,
         MESSAGE_TEXT = 'dblock: the lease is lost, so the transaction was rolled back: stop, or acquire the lock again';
     ELSE
-      SELECT COUNT(*) INTO v_repeated FROM config_log_quartz
-       WHERE target_type = p_target_type AND target_id = p_target_id
-         AND token = p_token AND kind = 'lease' AND grant_state = 'released';
+      -- MAX makes a row where there is none. A lock that is gone counts as forced, since nothing shows that it was not.
+      SELECT MAX(token = p_token AND kind = 'lease' AND grant_state = 'released') IS TRUE,
+             MAX(IFNULL(dblock_forced_token >= p_token, FALSE)) IS NOT FALSE
+        INTO v_repeated, v_forced FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-      SELECT IF(v_repeated, 'released', 'lost') AS status;
+      SELECT IF(v_repeated, 'released', 'lost') AS status, v_forced AND NOT v_repeated AS forced;
     END IF;
   END;
 END;

@@ -29,8 +29,10 @@ BEGIN
 
     -- 'none', not 'released': the holder's own release must answer 'lost'.
     -- The IF's second half is for a lock that the old recipe granted and has not unlocked.
+    -- Assignments see those before them: dblock_forced_token reads the old grant_state.
     UPDATE config_log_quartz
-       SET grant_state = IF(grant_state = 'current', 'none', grant_state),
+       SET dblock_forced_token = IF(grant_state = 'current', token, dblock_forced_token),
+           grant_state = IF(grant_state = 'current', 'none', grant_state),
            expires_at = NULL, changed_at = UTC_TIMESTAMP(6),
            expire_date = NOW(), updated_by = 'dblock', updated_date = NOW()
      WHERE target_type = p_target_type AND target_id = p_target_id

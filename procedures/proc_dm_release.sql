@@ -1,7 +1,7 @@
 -- proc_dm_release ends a lease. p_min_hold_ms keeps others out until that long after the grant.
 --
--- Returns one row: status ('released', 'lost' or 'pending'). A repeat changes nothing, and
--- answers 'released' until the next grant. A run that is ended this way is recorded as failed.
+-- Returns one row: status ('released', 'lost' or 'pending'), forced (1 if it is lost, and this grant or a later one was forced).
+-- A repeat changes nothing, and answers 'released' until the next grant. A run that is ended this way is recorded as failed.
 -- Inside a transaction it acts as proc_dm_guard, and is 'pending' until the caller commits.
 CREATE PROCEDURE proc_dm_release(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
@@ -11,7 +11,7 @@ CREATE PROCEDURE proc_dm_release(
 )
 MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
-  DECLARE v_joined, v_repeated, v_lost, v_xa BOOLEAN DEFAULT FALSE;
+  DECLARE v_joined, v_repeated, v_forced, v_lost, v_xa BOOLEAN DEFAULT FALSE;
 
   IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
       AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
@@ -57,17 +57,18 @@ BEGIN
 
     IF ROW_COUNT() = 1 THEN
       IF NOT (v_joined OR @@autocommit) THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-      SELECT IF(v_joined, 'pending', 'released') AS status;
+      SELECT IF(v_joined, 'pending', 'released') AS status, FALSE AS forced;
     ELSEIF v_joined THEN
       SET v_lost = TRUE;
       SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31004,
         MESSAGE_TEXT = 'dblock: the lease is lost, so the transaction was rolled back: stop, or acquire the lock again';
     ELSE
-      SELECT COUNT(*) INTO v_repeated FROM config_log_quartz
-       WHERE target_type = p_target_type AND target_id = p_target_id
-         AND token = p_token AND kind = 'lease' AND grant_state = 'released';
+      -- MAX makes a row where there is none. A lock that is gone counts as forced, since nothing shows that it was not.
+      SELECT MAX(token = p_token AND kind = 'lease' AND grant_state = 'released') IS TRUE,
+             MAX(IFNULL(dblock_forced_token >= p_token, FALSE)) IS NOT FALSE
+        INTO v_repeated, v_forced FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-      SELECT IF(v_repeated, 'released', 'lost') AS status;
+      SELECT IF(v_repeated, 'released', 'lost') AS status, v_forced AND NOT v_repeated AS forced;
     END IF;
   END;
 END;

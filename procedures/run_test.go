@@ -22,7 +22,7 @@ func (c caller) beginUnscheduled() testdb.Row {
 
 func (c caller) end(token, outcome string) string {
 	c.t.Helper()
-	return c.Value("CALL proc_dm_end_run('t', 'x', ?, ?, NULL, NULL)", token, outcome)
+	return c.Row("CALL proc_dm_end_run('t', 'x', ?, ?, NULL, NULL)", token, outcome)["status"]
 }
 
 // runs checks that row grants this attempt at this tick, and ends the run.

@@ -101,6 +101,7 @@ CALL dblock_alter();
 SET @dblock_ddl = (
   SELECT IF(COUNT(*) > 0, 'DO 0', 'ALTER TABLE config_log_quartz
       ADD dblock_void           BLOB COMMENT "Digests of the last 64 request ids that were handed back",
+      ADD dblock_forced_token   BIGINT COMMENT "The last grant that was forced",
       ADD dblock_cancel_token   BIGINT COMMENT "The grant that was last asked to stop",
       ADD dblock_cancelled_by   VARCHAR(255),
       ADD dblock_paused_ms      BIGINT COMMENT "When the present pause began",
