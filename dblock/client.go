@@ -63,7 +63,7 @@ func (k Key) call(procedure string, args ...wire.Arg) wire.Call {
 // terms are those of a lease's own calls.
 func (k Key) terms(ttl time.Duration) wire.Terms {
 	t := timeline.Of(ttl)
-	return wire.Terms{Rows: k.String(), Patience: t.Patience(), Silence: t.Silence(), Stagger: t.Stagger()}
+	return wire.Terms{Rows: k.String(), Patience: t.Patience(), Silence: 2 * t.Reply(), Stagger: t.Reply()}
 }
 
 // first makes a call that answers with one row, and returns its first column.

@@ -77,13 +77,13 @@ func TestEachIsNotRepeatedOnceRowsHaveCome(t *testing.T) {
 func TestEachIsNotCutForASlowCaller(t *testing.T) {
 	f := setUpSerial(t)
 	f.endless()
-	usual := wire.Listing
-	defer func() { wire.Listing = usual }()
-	wire.Listing.Silence = time.Second
+	usual := wire.Streaming
+	defer func() { wire.Streaming = usual }()
+	wire.Streaming.Silence = 2 * time.Second
 	rows, enough := 0, errors.New("enough")
 	require.Equal(t, enough, f.locks.EachStatus(t.Context(), key, func(dblock.Status) error {
 		if rows++; rows == 1 {
-			time.Sleep(5 * wire.Listing.Silence / 2)
+			time.Sleep(5 * wire.Streaming.Silence / 2)
 		} else if rows == 5000 {
 			return enough
 		}

@@ -89,8 +89,8 @@ func (l *Lease) renew(ctx context.Context, patience time.Duration) (lost bool, e
 		expires, now sql.NullInt64
 		cancelledBy  sql.NullString
 	}
-	terms := l.key.terms(l.settings.ttl)
-	terms.Keeping, terms.Patience = true, patience
+	t := l.timeline()
+	terms := wire.Terms{Rows: l.key.String(), Keeping: true, Patience: patience, Silence: t.Silence(), Stagger: t.Stagger()}
 	call := l.key.call("proc_dm_renew", wire.Number(l.Token()), wire.Millis(l.settings.ttl))
 	a, sent, err := wire.AskOne(ctx, l.client.line, call, terms, func(r wire.Row) (a answer, err error) {
 		err = r.Scan(&a.status, &a.expires, &a.now, &a.cancelledBy)

@@ -36,15 +36,21 @@ func (t Of) Follow() time.Duration { return min(t.share(1, 50), time.Second) }
 // Rest is the least time between two renewals.
 func (t Of) Rest() time.Duration { return t.share(1, 30) }
 
-// Stagger is how long a call waits for its answer before it is also sent on another connection.
+// Stagger is how long a renewal waits for its answer before it is also sent on another connection.
 func (t Of) Stagger() time.Duration {
-	return min(max(t.share(1, 25), 50*time.Millisecond), time.Second)
+	return min(max(t.share(1, 25), 50*time.Millisecond), 2*time.Second)
 }
 
-// Silence is how long a connection may say nothing before it is taken for
-// dead. That leaves a renewal over a fifth of the time to live on a new one.
+// Silence is how long a renewal's connection may say nothing before it is taken
+// for dead. That leaves over a fifth of the time to live to renew on a new one.
 func (t Of) Silence() time.Duration {
-	return min(max(t.share(1, 3), 500*time.Millisecond), 6*time.Second)
+	return min(max(t.share(1, 3), 500*time.Millisecond), time.Minute)
+}
+
+// Reply is [Of.Stagger] for a claim or a release, which can afford to wait
+// longer. Twice that is their [Of.Silence].
+func (t Of) Reply() time.Duration {
+	return min(max(t.share(1, 6), 500*time.Millisecond), 3*time.Second)
 }
 
 // Patience is how long a call is repeated, which outlasts a restart of half the time to live.

@@ -95,8 +95,12 @@ func Talk[T any](ctx context.Context, l *Line, procedure string, t Terms, talk f
 	return value, err
 }
 
-// Listing is the terms of a call that reads names.
-var Listing = Terms{Names: true, Patience: 15 * time.Second}
+var (
+	// Listing is the terms of a call that reads names.
+	Listing = Terms{Names: true, Patience: 15 * time.Second}
+	// Streaming is those of [Line.Stream]: the server may sort for minutes before the first row.
+	Streaming = Terms{Names: true, Patience: 15 * time.Second, Silence: 10 * time.Minute}
+)
 
 // Stream hands each row to read as it arrives, on the caller's goroutine, and
 // stops with read's error. The call is repeated only until its first row.
@@ -105,8 +109,14 @@ func (l *Line) Stream(ctx context.Context, call Call, read func(Row) error) erro
 	defer cancel()
 	rows, resume, done := make(chan Row), make(chan struct{}), make(chan error, 1)
 	defer close(resume)
-	e := &errand{procedure: call.Procedure, Terms: Listing}
+	e := &errand{procedure: call.Procedure, Terms: Streaming}
 	e.talk = func(ctx context.Context, try *try) (any, error) {
+		// A dead connection must not be waited for as long as a sort.
+		limited, cancel := context.WithTimeout(ctx, try.greeting)
+		defer cancel()
+		if err := try.link.PingContext(limited); err != nil {
+			return nil, err
+		}
 		return nil, try.each(ctx, call, func(r Row) error {
 			if e.flowing.Store(true); !try.reported.Load() { // or another try has taken over
 				select {
@@ -145,13 +155,12 @@ func (l *Line) send(ctx context.Context, e *errand) (outcome, error) {
 	wanted, leave := context.WithCancel(ctx)
 	e.line, e.wanted, e.outcomes = l, wanted, make(chan outcome, 2)
 	var (
-		last    *Failure
-		start   = time.Now()
-		silence = cmp.Or(e.Silence, 10*time.Second)
-		beat    = cmp.Or(e.Stagger, time.Second)
-		delay   = 2 * time.Millisecond
-		flying  int
-		stalled bool
+		last          *Failure
+		start         = time.Now()
+		beat          = cmp.Or(e.Stagger, time.Second)
+		delay         = 2 * time.Millisecond
+		flying, round int
+		stalled       bool
 	)
 	defer func() {
 		leave()
@@ -174,7 +183,11 @@ func (l *Line) send(ctx context.Context, e *errand) (outcome, error) {
 	}
 	launch := func() {
 		e.locked(func() { e.waiting++ })
-		go (&try{errand: e, silence: silence, again: last != nil || flying > 0, stalled: stalled, beside: flying > 0}).run()
+		silence := cmp.Or(e.Silence, 10*time.Second)
+		go (&try{
+			errand: e, round: round, silence: max(silence, min(silence<<round, time.Minute)), greeting: min(silence/2, 3*time.Second) << round,
+			again: last != nil || flying > 0, stalled: stalled, beside: flying > 0,
+		}).run()
 		flying++
 	}
 	next := time.NewTimer(beat)
@@ -208,7 +221,7 @@ func (l *Line) send(ctx context.Context, e *errand) (outcome, error) {
 				return outcome{}, f
 			}
 			if errors.Is(f, context.DeadlineExceeded) {
-				silence = max(silence, min(2*silence, time.Minute))
+				round = max(round, min(o.round+1, maxRounds))
 			}
 			next.Reset(Jitter(delay))
 			delay = min(2*delay, beat, 500*time.Millisecond)

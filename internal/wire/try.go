@@ -19,6 +19,8 @@ const (
 	// counts those that are still finding out whether their connections live.
 	maxSent   = 2
 	maxFlying = 16
+	// maxRounds is how often a call's timeouts are doubled.
+	maxRounds = 3
 
 	forever = time.Duration(math.MaxInt64)
 )
@@ -51,6 +53,7 @@ type outcome struct {
 	value       any
 	failure     *Failure
 	began, sent time.Time
+	round       int
 }
 
 func (e *errand) locked(change func()) {
@@ -77,7 +80,10 @@ func (e *errand) progress() (waiting, sent int, idle time.Duration) {
 // A try is one sending of a call, on one connection.
 type try struct {
 	*errand
-	silence time.Duration
+	// silence limits the wait for the answer, and greeting that for a connection to show that it lives.
+	silence, greeting time.Duration
+	// round counts the times that those have been doubled.
+	round int
 	// again is set for any try but the first, beside if another is under way, and stalled if the last waited for a lock in vain.
 	again, beside, stalled bool
 
@@ -98,7 +104,7 @@ func (t *try) report(o outcome) {
 	if t.reported.Swap(true) && (o.failure != nil || o.sent.IsZero()) {
 		return
 	}
-	o.began = t.began
+	o.began, o.round = t.began, t.round
 	select {
 	case t.outcomes <- o:
 	case <-t.wanted.Done():
@@ -139,9 +145,9 @@ func (t *try) run() {
 	})
 	var err error
 	if t.Keeping {
-		t.link, err = l.fetchOrSpare(t.wanted, t.stalled || t.beside, t.silence/2, hasTurn)
+		t.link, err = l.fetchOrSpare(t.wanted, t.stalled || t.beside, t.greeting, hasTurn)
 	} else {
-		t.link, err = l.fetch(t.wanted, min(t.silence/2, 5*time.Second), hasTurn)
+		t.link, err = l.fetch(t.wanted, t.greeting, hasTurn)
 	}
 	if hasTurn(); err != nil {
 		if t.wanted.Err() == nil {
@@ -175,8 +181,11 @@ func (t *try) exchange() (o outcome) {
 	if t.RowWait > 0 || (t.link.reserved && shared) || t.stalled {
 		t.silence = max(t.silence, wait-carefulWait+carefulLimit)
 	}
+	if t.link.reserved {
+		t.greeting = t.silence
+	}
 	if wait != 0 {
-		limited, cancel := context.WithTimeout(ctx, min(t.silence, 10*time.Second))
+		limited, cancel := context.WithTimeout(ctx, t.greeting)
 		defer cancel()
 		if err := t.link.limitWaits(limited, wait); err != nil {
 			t.spoilt = true
