@@ -84,6 +84,7 @@ BEGIN
 
     IF v_open > 0 THEN
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      /*M!100102 SET STATEMENT sql_safe_updates = OFF FOR */ -- MariaDB takes the walk through the batch for a full scan
       UPDATE dblock_cells FORCE INDEX (PRIMARY)
         STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
            ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
