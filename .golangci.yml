@@ -28,6 +28,7 @@ linters:
           files: ["**/internal/wire/*.go", "!$test"]
           allow:
             - $gostd
+            - golang.org/x/sync
             - github.com/go-sql-driver/mysql
             - github.com/mysqldblock/mysql-dblock/internal/timeline
         cron:

@@ -2044,6 +2044,59 @@ BEGIN
 END;
 -- +goose StatementEnd
 
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_rights */;
+-- +goose StatementBegin
+-- proc_dm_rights tries the definer's rights on each of dblock's tables, and changes nothing.
+--
+-- Returns one row: status ('ok'). Raises the server's 1142 or 1143 for the first right that is lacking.
+-- A caller cannot read another account's grants, and some are used only once a day.
+-- It raises 31002 inside a transaction.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_rights()
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
+BEGIN
+  DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
+    MESSAGE_TEXT = 'dblock: proc_dm_rights was called inside a transaction: commit first, or use another connection';
+  SET TRANSACTION READ ONLY; -- raises 1568 inside a transaction
+
+  BEGIN
+    DECLARE EXIT HANDLER FOR 1142, 1143 BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+    -- A server looks at the rights first, so any other refusal means that they are there.
+    DECLARE CONTINUE HANDLER FOR SQLEXCEPTION BEGIN END;
+
+    INSERT INTO config_log_quartz (target_id) SELECT target_id FROM config_log_quartz WHERE FALSE;
+    UPDATE config_log_quartz SET target_id = target_id WHERE FALSE;
+    DELETE FROM config_log_quartz WHERE FALSE;
+
+    INSERT INTO dblock_runs (slot) SELECT slot FROM dblock_runs WHERE FALSE;
+    UPDATE dblock_runs SET slot = slot WHERE FALSE;
+    DELETE FROM dblock_runs WHERE FALSE;
+
+    INSERT INTO dblock_nodes (node) SELECT node FROM dblock_nodes WHERE FALSE;
+    UPDATE dblock_nodes SET node = node WHERE FALSE;
+    DELETE FROM dblock_nodes WHERE FALSE;
+
+    INSERT INTO dblock_node_jobs (node) SELECT node FROM dblock_node_jobs WHERE FALSE;
+    UPDATE dblock_node_jobs SET node = node WHERE FALSE;
+    DELETE FROM dblock_node_jobs WHERE FALSE;
+
+    INSERT INTO dblock_skips (slot) SELECT slot FROM dblock_skips WHERE FALSE;
+    UPDATE dblock_skips SET slot = slot WHERE FALSE;
+    DELETE FROM dblock_skips WHERE FALSE;
+
+    INSERT INTO dblock_cells (n) SELECT n FROM dblock_cells WHERE FALSE;
+    UPDATE dblock_cells SET n = n WHERE FALSE;
+    DELETE FROM dblock_cells WHERE FALSE;
+
+    INSERT INTO dblock_bookmarks (task) SELECT task FROM dblock_bookmarks WHERE FALSE;
+    UPDATE dblock_bookmarks SET task = task WHERE FALSE;
+    DELETE FROM dblock_bookmarks WHERE FALSE;
+  END;
+
+  ROLLBACK AND NO CHAIN NO RELEASE;
+  SELECT 'ok' AS status;
+END;
+-- +goose StatementEnd
+
 /*!50700 DROP PROCEDURE IF EXISTS proc_dm_skips */;
 -- +goose StatementBegin
 -- proc_dm_skips lists records of skipped ticks, newest first. A NULL type, id or max_rows matches all.
@@ -2265,6 +2318,7 @@ DROP PROCEDURE IF EXISTS proc_dm_node_end;
 DROP PROCEDURE IF EXISTS proc_dm_node_look;
 DROP PROCEDURE IF EXISTS proc_dm_node_report;
 DROP PROCEDURE IF EXISTS proc_dm_nodes;
+DROP PROCEDURE IF EXISTS proc_dm_rights;
 DROP PROCEDURE IF EXISTS proc_dm_skips;
 DROP PROCEDURE IF EXISTS proc_dm_trigger;
 DROP PROCEDURE IF EXISTS proc_dm_triggered;

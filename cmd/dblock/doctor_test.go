@@ -63,7 +63,7 @@ func TestDoctorPassesASoundInstallationAndSaysWhatItCouldNotCheck(t *testing.T) 
 	before := h.db.Rows("SELECT * FROM config_log_quartz")
 	for _, db := range []*testdb.Database{h.db, h.db.With("autocommit=0&parseTime=true&charset=latin1&sql_mode=%27ANSI%27")} {
 		d := h.on(db).diagnose().passes()
-		for _, check := range []string{"server", "schema", "procedures", "definer", "grants", "read-only", "cluster", "blocked", "clock"} {
+		for _, check := range []string{"server", "schema", "procedures", "definer", "grants", "read-only", "binlog", "cluster", "blocked", "clock", "jobs"} {
 			d.finds("ok", check)
 		}
 		require.NotContains(t, d.stdout, "not checked")
@@ -171,4 +171,54 @@ func TestDoctorFindsAServerThatIsReadOnlyOrForgetful(t *testing.T) {
 	d := caller.diagnose().finds("FAILED", "read-only", "connect to the primary").
 		finds("warning", "durability", "innodb_flush_log_at_trx_commit is 2", "set it to 1")
 	require.Equal(t, 1, strings.Count(d.stdout, "FAILED"), d.stdout)
+}
+
+func TestDoctorFindsAReader(t *testing.T) {
+	t.Parallel()
+	d := newHost(t).on(testdb.Reader(t, nil)).diagnose().finds("FAILED", "read-only", "innodb_read_only", "writer endpoint")
+	require.Equal(t, 1, strings.Count(d.stdout, "FAILED"), d.stdout)
+}
+
+func TestDoctorFindsABinaryLogThatRefusesOurWrites(t *testing.T) {
+	t.Parallel()
+	db := testdb.Private(t, "--log-bin=binlog", "--server-id=1", "--binlog-format=STATEMENT").Migrated(t)
+	h := newHost(t).on(db)
+	h.diagnose().passes().finds("ok", "binlog")
+	db.Session().Run("CALL proc_dm_acquire('t', 'x', 1000, NULL, NULL)")
+
+	db.Run("SET GLOBAL TRANSACTION ISOLATION LEVEL READ COMMITTED")
+	db.At(db.Config.Addr).Session().Fails(1665, "CALL proc_dm_acquire('t', 'y', 1000, NULL, NULL)")
+	d := h.diagnose().finds("FAILED", "binlog", "STATEMENT", "READ-COMMITTED", "1665", "ROW")
+	require.Equal(t, 1, strings.Count(d.stdout, "FAILED"), d.stdout)
+
+	db.Run("SET GLOBAL binlog_format = ROW")
+	h.diagnose().passes()
+	db.At(db.Config.Addr).Session().Run("CALL proc_dm_acquire('t', 'y', 1000, NULL, NULL)")
+}
+
+func TestDoctorSendsTheLastReleasesSchemaToMigrateUp(t *testing.T) {
+	t.Parallel()
+	h := newHost(t).on(testdb.Empty(t).Install(2))
+	require.NotContains(t, h.diagnose().finds("FAILED", "schema", "version 2 is behind", "dblock migrate up").stdout, reinstallCure)
+}
+
+func TestDoctorFindsJobsThatAreOverdueDriftingOrStuck(t *testing.T) {
+	h := setUp(t)
+	now := h.db.Rows("CALL proc_dm_now()")[0].Int("now_ms")
+	const hour = 3_600_000
+	for name, next := range map[string]int64{"fine": now + hour, "late": now - hour, "split": now + hour, "ahead": now + 3*hour} {
+		h.leaseFor("job/"+name, "web1")
+		h.db.Run(`UPDATE config_log_quartz SET dblock_schedule = '@hourly', dblock_wake_ms = ?, dblock_next_ms = ?, dblock_accounted_ms = ?
+			WHERE target_id = ?`, next, next, next-hour, name)
+	}
+	for node := range 2 {
+		h.db.Run("INSERT INTO dblock_nodes (node, owner, version, started_ms, seen_ms, jobs, running) VALUES (?, 'web', '', 0, ?, 1, 0)", node, now+hour)
+		h.db.Run("INSERT INTO dblock_node_jobs (target_type, target_id, node, job, since_ms, declared_ms, digest) VALUES ('job', 'split', ?, 1, 0, 0, ?)", node, node)
+	}
+	h.leaseFor("job/undeclared", "web1")
+	h.db.Run("UPDATE config_log_quartz SET last_tick_ms = ? WHERE target_id = 'undeclared'", now+hour)
+
+	d := h.diagnose().finds("FAILED", "jobs", "31005", ": job/ahead, job/undeclared:", "unlock --force").
+		finds("warning", "jobs", "overdue", "no live node: job/late:").finds("warning", "jobs", "drift", ": job/split:")
+	require.NotContains(t, d.stdout, "job/fine")
 }

@@ -42,6 +42,8 @@ type exam struct {
 	findings []Finding
 	// variables has the server's variables, as the DSN sets them. It is empty if they could not be read.
 	variables map[string]string
+	// product is zero for a plain MySQL or MariaDB.
+	product product
 	// state is zero if it could not be read.
 	state migrate.State
 	// probed is what the procedures answered, once they have been asked.
@@ -56,7 +58,7 @@ func Session() map[string]string {
 	return map[string]string{"innodb_lock_wait_timeout": "2", "lock_wait_timeout": "2"}
 }
 
-// Examine makes every check. Each gives at least one finding.
+// Examine makes every check, or only the first on a server that cannot host dblock. Each gives at least one finding.
 func Examine(ctx context.Context, db *sql.DB) []Finding {
 	e := &exam{db: db, variables: map[string]string{}}
 	for _, c := range []struct {
@@ -65,7 +67,8 @@ func Examine(ctx context.Context, db *sql.DB) []Finding {
 		run func() string
 	}{
 		{"server", e.server}, {"schema", e.schema}, {"procedures", e.procedures}, {"definer", e.definer}, {"grants", e.grants},
-		{"read-only", e.readOnly}, {"durability", e.durability}, {"cluster", e.cluster}, {"blocked", e.blocked}, {"clock", e.clock},
+		{"read-only", e.readOnly}, {"binlog", e.binlog}, {"durability", e.durability}, {"cluster", e.cluster},
+		{"blocked", e.blocked}, {"clock", e.clock}, {"jobs", e.jobs},
 	} {
 		var cancel context.CancelFunc
 		e.check = c.name
@@ -75,6 +78,9 @@ func Examine(ctx context.Context, db *sql.DB) []Finding {
 			e.report(OK, "%s", fine)
 		}
 		cancel()
+		if e.product.unfit != "" {
+			break
+		}
 	}
 	return e.findings
 }

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,14 +11,27 @@ import (
 
 func (e *exam) server() string {
 	found, err := e.rows("SHOW VARIABLES")
-	if err != nil {
-		e.unable("its settings", "SELECT on performance_schema", err)
-	}
 	for _, row := range found {
 		e.variables[row[0]] = row[1]
 	}
+	// A gateway may pass SHOW VARIABLES on to a MySQL behind it, but answers this itself.
+	version := e.variables["version"]
+	if own, _ := e.rows("SELECT @@version"); len(own) > 0 {
+		version = own[0][0]
+	}
+	if e.product = recognise(version, e.variables); e.product.unfit != "" {
+		e.report(Failed, "this is %s (version %s), which cannot host dblock, as %s: keep the locks in a MySQL or MariaDB database",
+			e.product.name, version, e.product.unfit)
+		return ""
+	}
+	if err != nil {
+		e.unable("its settings", "SELECT on performance_schema", err)
+	}
 	e.version()
-	return "version " + e.variables["version"]
+	if e.product.name != "" {
+		return e.product.name + ", version " + version
+	}
+	return "version " + version
 }
 
 func (e *exam) version() {
@@ -52,13 +66,26 @@ func (e *exam) readOnly() string {
 		if e.on("read_only") {
 			e.report(Failed, "read_only is on, so no lock can be taken here (error 31006): connect to the primary")
 		}
-		for _, variable := range []string{"innodb_read_only", "transaction_read_only", "tx_read_only"} {
+		if e.on("innodb_read_only") {
+			e.report(Failed, "innodb_read_only is on, as it is on an Aurora reader, so no lock can be taken here: connect to the primary, or the writer endpoint")
+		}
+		for _, variable := range []string{"transaction_read_only", "tx_read_only"} {
 			if e.on(variable) {
 				e.report(Failed, "%s is on, so no lock can be taken here: turn it off, or connect to the primary", variable)
-				break // the last two are one setting
+				break // the two are one setting
 			}
 		}
 	}, "the server is writable")
+}
+
+func (e *exam) binlog() string {
+	return e.settings(func() {
+		isolation := cmp.Or(e.variables["transaction_isolation"], e.variables["tx_isolation"])
+		if e.on("log_bin") && e.variables["sql_log_bin"] != "OFF" && e.variables["binlog_format"] == "STATEMENT" && strings.HasPrefix(isolation, "READ-") {
+			e.report(Failed, "binlog_format is STATEMENT and the isolation level is %s, so taking a lock, beginning a run and a guard fail with error 1665: "+
+				"set binlog_format to ROW or MIXED, or give dblock's connections the level REPEATABLE-READ", isolation)
+		}
+	}, "its format suits the isolation level, or it is off")
 }
 
 func (e *exam) durability() string {

@@ -26,6 +26,10 @@ func TestSettingsThatCanLoseAGrantAreNamedWithTheirCure(t *testing.T) {
 		galera + "wsrep_sync_wait=7":             "",
 		"group_replication_consistency=EVENTUAL": "",
 
+		"log_bin=ON,sync_binlog=1,binlog_format=STATEMENT,tx_isolation=READ-UNCOMMITTED": "1665",
+		"log_bin=ON,sync_binlog=1,binlog_format=MIXED,tx_isolation=READ-COMMITTED":       "",
+		"log_bin=OFF,binlog_format=STATEMENT,tx_isolation=READ-COMMITTED":                "",
+
 		galera + "wsrep_sync_wait=3,wsrep_provider_options=pc.ignore_quorum = false; pc.ignore_sb = true": "pc.ignore_sb is on",
 		group + "group_replication_single_primary_mode=ON,group_replication_consistency=EVENTUAL":         "BEFORE_ON_PRIMARY_FAILOVER",
 		group + "group_replication_single_primary_mode=ON,group_replication_consistency=BEFORE":           "",
@@ -38,6 +42,7 @@ func TestSettingsThatCanLoseAGrantAreNamedWithTheirCure(t *testing.T) {
 		}
 		e.version()
 		e.readOnly()
+		e.binlog()
 		e.durability()
 		e.galera()
 		e.group()
@@ -58,5 +63,24 @@ func TestSettingsThatCouldNotBeReadDoNotPass(t *testing.T) {
 	require.Len(t, e.findings, 3)
 	for _, finding := range e.findings {
 		require.Equal(t, Unchecked, finding.Level)
+	}
+}
+
+func TestProductsAreNamedWithTheirWayToKill(t *testing.T) {
+	for _, c := range []struct {
+		version, setting, name, kill string
+		unfit                        bool
+	}{
+		{"8.4.2", "basedir=/usr/", "", "KILL 7", false},
+		{"8.0.11-TiDB-v8.5.0", "", "TiDB", "KILL 7", true},
+		{"8.0.40-Vitess", "", "Vitess", "KILL 7", true},
+		{"8.0.39", "aurora_version=3.08.0", "Amazon Aurora 3.08.0", "CALL mysql.rds_kill(7)", false},
+		{"8.0.39", "basedir=/rdsdbbin/mysql-8.0.39.R1/", "Amazon RDS", "CALL mysql.rds_kill(7)", false},
+		{"8.0.21", "aad_auth_only=OFF", "Azure Database for MySQL", "CALL mysql.az_kill(7)", false},
+		{"8.0.31-google", "", "Google Cloud SQL", "KILL 7", false},
+	} {
+		variable, value, _ := strings.Cut(c.setting, "=")
+		p := recognise(c.version, map[string]string{variable: value})
+		require.Equal(t, []any{c.name, c.kill, c.unfit}, []any{p.name, p.kill("7"), p.unfit != ""})
 	}
 }

@@ -1,0 +1,62 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// named is how many jobs a finding names before it only counts them.
+const named = 10
+
+func (e *exam) jobs() string {
+	var stuck, orphaned, overdue, drifting []string
+	// The columns keep their order from release to release.
+	const state, nodes, drift, isStuck = 4, 9, 10, 11
+	jobs, err := e.rows("CALL proc_dm_jobs(NULL, NULL)")
+	for _, job := range jobs {
+		if len(job) <= isStuck {
+			err = fmt.Errorf("proc_dm_jobs has only %d columns", len(job))
+			break
+		}
+		name := job[0] + "/" + job[1]
+		switch {
+		case job[isStuck] == "1":
+			stuck = append(stuck, name)
+		case job[state] == "overdue" && job[nodes] == "0":
+			orphaned = append(orphaned, name)
+		case job[state] == "overdue":
+			overdue = append(overdue, name)
+		}
+		if job[drift] == "1" {
+			drifting = append(drifting, name)
+		}
+	}
+	// A job that is run with --tick, or from another language, is not declared. Only an account that may read the table sees it.
+	undeclared, _ := e.rows(`SELECT CONCAT(target_type, '/', target_id) FROM config_log_quartz
+		WHERE last_tick_ms > TIMESTAMPDIFF(SECOND, '1970-01-01', UTC_TIMESTAMP()) * 1000 + 301000`)
+	for _, lock := range undeclared {
+		stuck = append(stuck, lock[0])
+	}
+
+	e.reportJobs(Failed, stuck, `stuck on error 31005, with a tick more than five minutes ahead of the database's clock: %s: `+
+		`set that clock if it is behind, or else run "dblock unlock --force NAME"`)
+	e.reportJobs(Warning, orphaned, `overdue, and on no live node: %s: start a scheduler, or run "dblock forget NAME" for a job that is retired`)
+	e.reportJobs(Warning, overdue, `overdue on a live node: %s: "dblock status" shows who holds the lock, and "dblock nodes" how busy the nodes are`)
+	e.reportJobs(Warning, drifting, `drift, as live nodes disagree on the schedule or its settings: %s: give them all the same; until then the last to declare it decides`)
+	if err != nil {
+		e.report(Unchecked, "proc_dm_jobs could not be called: %v", err) // the checks above say why
+	}
+	return fmt.Sprintf("%d declared, and none is overdue, drifting or stuck", len(jobs))
+}
+
+func (e *exam) reportJobs(level Level, names []string, format string) {
+	slices.Sort(names)
+	names = slices.Compact(names)
+	if len(names) > named {
+		names = append(names[:named], fmt.Sprintf("and %d more", len(names)-named))
+	}
+	if len(names) > 0 {
+		e.report(level, format, strings.Join(names, ", "))
+	}
+}
