@@ -24,10 +24,13 @@ demo: build
 	@$(ENSURE) dsn docker
 	@go run ./internal/testing/demo bin/dblock
 
-# The slowest package goes first. "make lint" does the vetting.
+# The slowest package goes first.
+PACKAGES ?= ./procedures ./...
+
+# "make lint" does the vetting.
 test:
 	@$(ENSURE) docker
-	go test $(RACE) -count=1 -vet=off -p 3 -parallel 6 $(TESTFLAGS) ./procedures ./...
+	go test $(RACE) -count=1 -vet=off -timeout 30m -p 3 -parallel 6 $(TESTFLAGS) $(PACKAGES)
 
 test-all:
 	@set -e; for server in $(SERVERS); do echo "== $$server"; DBLOCK_TEST_SERVER=$$server $(MAKE) --no-print-directory test; done
