@@ -4,18 +4,16 @@ package faults
 
 import (
 	"bytes"
+	"context"
 	"database/sql"
 	"encoding/json"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"os"
 	"os/exec"
-	"sync"
-	"sync/atomic"
+	"syscall"
 	"time"
 
-	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
@@ -25,9 +23,11 @@ const clientVariable = "DBLOCK_FAULTS_CLIENT"
 const workersPerClient = 2
 
 type plan struct {
-	DSN   string
-	Seed  uint64
-	Round int
+	DSN  string
+	Seed uint64
+	// Schedules and Locks are the workload's.
+	Schedules    bool
+	Locks, Round int
 	// Number is unique among a test's clients.
 	Number int64
 }
@@ -44,21 +44,16 @@ func runClient(text string) {
 		panic(err)
 	}
 	db.SetMaxIdleConns(8)
-	client, record := dblock.New(db), &recorder{lastID: p.Number << 32}
-
-	var stop atomic.Bool
-	var working sync.WaitGroup
-	for i := range int64(workersPerClient) {
-		w := worker{record, db, client, rand.New(rand.NewPCG(p.Seed, uint64(p.Number<<8|i))), p.Round}
-		working.Go(func() {
-			for !stop.Load() {
-				w.turn()
-			}
-		})
+	ctx, stop := context.WithCancel(context.Background())
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		stop()
+	}()
+	work := useLocks
+	if p.Schedules {
+		work = runScheduler
 	}
-	_, _ = io.Copy(io.Discard, os.Stdin)
-	stop.Store(true)
-	working.Wait()
+	work(ctx, p, db, &recorder{lastID: p.Number << 32})
 	_ = os.Stdout.Close()
 	time.Sleep(3 * patience)
 	panic(fmt.Sprintf("nobody ended this client, which has %d connections", db.Stats().OpenConnections))
@@ -103,6 +98,19 @@ func startClient(p plan) (*clientProcess, error) {
 	c.cmd.Stdout, c.cmd.Stderr = stdout, &c.stderr
 	c.exited, err = testdb.Spawn(c.cmd)
 	return c, err
+}
+
+// stop has the client finish its work, and waits until it has.
+func (c *clientProcess) stop() error {
+	_ = c.input.Close() // it may be closed already
+	select {
+	case <-c.idle:
+		return nil
+	case <-time.After(patience):
+		_ = c.cmd.Process.Signal(syscall.SIGQUIT) // for its stacks
+		<-c.exited
+		return fmt.Errorf("a client hangs:\n%s", &c.stderr)
+	}
 }
 
 // kill sends SIGKILL, and reports a client that had died by itself.

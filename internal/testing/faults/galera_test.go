@@ -24,10 +24,13 @@ const (
 	galeraScripts = "/usr/local/lib/dblock-galera"
 )
 
-func TestPromisesHoldOnGaleraWithWritesToEveryNode(t *testing.T) {
-	cluster := startGalera(t)
-	g := newRig(t, cluster[0].Server, cluster[1].Server, cluster[2].Server)
-	g.endure(pick(goal{1000, 20, 1}, goal{10_000, 200, 3}), func() {
+// endureOnGalera has the clients write to every node.
+func (g *rig) endureOnGalera() {
+	t := g.t
+	cluster := startGalera(t, g.env)
+	g.install(cluster[0].Server, cluster[1].Server, cluster[2].Server)
+	// Galera does not support LOCK TABLES.
+	g.endure(without(g.lanes, "metadata lock"), func() {
 		for _, node := range g.nodes {
 			g.awaitTransfers(node)
 		}
@@ -66,7 +69,7 @@ type galeraNode struct {
 	kill func()
 }
 
-func startGalera(t *testing.T) []*galeraNode {
+func startGalera(t *testing.T, env []string) []*galeraNode {
 	for _, path := range []string{galeraLibrary, filepath.Join(galeraScripts, "wsrep_sst_rsync")} {
 		require.FileExists(t, path, "run internal/testing/faults/setup.sh as root")
 	}
@@ -83,7 +86,7 @@ func startGalera(t *testing.T) []*galeraNode {
 	path := strings.Join([]string{rsyncWrapper(t), galeraScripts, filepath.Join(cluster[0].Local.Base, "bin"), os.Getenv("PATH")}, ":")
 
 	for i, node := range cluster {
-		node.Local.Env = append(slices.Clip(node.Local.Env), "PATH="+path)
+		node.Local.Env = slices.Concat(node.Local.Env, env, []string{"PATH=" + path})
 		node.Local.Args = append(node.Local.Args, "--wsrep-on=ON", "--wsrep-provider="+galeraLibrary,
 			"--binlog-format=ROW", "--innodb-autoinc-lock-mode=2", "--wsrep-sync-wait=3",
 			"--wsrep-cluster-address=gcomm://"+strings.Join(peers, ","),

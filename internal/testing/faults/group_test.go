@@ -7,19 +7,20 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
-func TestPromisesHoldOnGroupReplicationThroughAFailover(t *testing.T) {
+// endureOnGroup kills the primary of a Group Replication cluster in each round.
+func (g *rig) endureOnGroup() {
+	t := g.t
 	var servers []*testdb.Server
 	var members []*sql.DB
 	var seeds []string
 	for i := range 3 {
-		server := startServer(t, mySQL, fmt.Sprint("--server-id=", i+1), "--report-host=127.0.0.1",
+		server := g.startServer(mySQL, fmt.Sprint("--server-id=", i+1), "--report-host=127.0.0.1",
 			"--gtid-mode=ON", "--enforce-gtid-consistency=ON", "--plugin-load-add=group_replication.so",
 			"--group-replication-group-name=6b1f0c52-7d0e-4c3a-9a55-0d6f3e8b2a41", "--group-replication-start-on-boot=OFF",
 			"--group-replication-communication-stack=MYSQL", "--group-replication-recovery-get-public-key=ON",
@@ -49,9 +50,9 @@ func TestPromisesHoldOnGroupReplicationThroughAFailover(t *testing.T) {
 		join(i, i == 0)
 	}
 
-	g := newRig(t, servers...)
+	g.install(servers...)
 	g.leadTo(g.nodes[primary()])
-	g.endure(pick(goal{1000, 20, 1}, goal{10_000, 200, 3}), func() {
+	g.endure(g.lanes, func() {
 		dead := primary()
 		servers[dead].Local.Kill()
 		// Clients go to a survivor at once, so they meet it before and during the election.

@@ -23,6 +23,8 @@ const (
 	transfer kind = "transfer"
 	finish   kind = "finish"
 	release  kind = "release"
+	// handBack undoes a grant whose job never started.
+	handBack kind = "hand back"
 )
 
 type outcome string

@@ -7,22 +7,25 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"syscall"
 	"time"
 )
 
-// A fault strikes one client, or its server, for about d.
+// A strike hits one client, or its server, for about d.
+type strike func(r *round, client int, d time.Duration) error
+
 type fault struct {
 	name   string
-	strike func(r *round, client int, d time.Duration) error
+	strike strike
 }
 
 // errMissed is a fault that found nothing to strike, and is not counted.
 var errMissed = errors.New("the fault missed")
 
-// lanes run side by side, so faults of different lanes overlap.
-var lanes = [][]fault{
-	{
+// The faults of a lane come one after another. Lanes run side by side, so faults of different lanes overlap.
+var (
+	networkFaults = []fault{
 		{"latency", func(r *round, client int, d time.Duration) error {
 			return hold(slow, d, r.links[client].requests, r.links[client].replies)
 		}},
@@ -33,8 +36,18 @@ var lanes = [][]fault{
 			defer r.routing.Unlock()
 			return r.links[client].cut()
 		}},
-	},
-	{
+		{"partition", func(r *round, client int, d time.Duration) error {
+			r.routing.Lock()
+			heal, err := dropPackets(r.links[client].Listen)
+			r.routing.Unlock()
+			if err != nil {
+				return err
+			}
+			time.Sleep(d)
+			return heal()
+		}},
+	}
+	processFaults = []fault{
 		{"SIGSTOP", func(r *round, client int, d time.Duration) error {
 			process := r.clients[client].cmd.Process
 			err := process.Signal(syscall.SIGSTOP)
@@ -44,23 +57,46 @@ var lanes = [][]fault{
 		{"SIGKILL", func(r *round, client int, _ time.Duration) error {
 			return errors.Join(r.clients[client].kill(), r.startClient(client))
 		}},
-	},
-	{{"KILL QUERY", killQueries}},
+	}
+	// These strike all of a server's clients, so each is followed by a rest.
+	serverFaults = []fault{
+		{"KILL QUERY", thenRest(killQueries)},
+		{"global read lock", thenRest(globalReadLock.briefly)},
+		{"metadata lock", thenRest(metadataLock.briefly)},
+	}
+)
+
+func thenRest(s strike) strike {
+	return func(r *round, client int, d time.Duration) error {
+		defer time.Sleep(2 * d)
+		return s(r, client, d)
+	}
+}
+
+func without(lanes [][]fault, name string) (rest [][]fault) {
+	for _, lane := range lanes {
+		rest = append(rest, slices.DeleteFunc(slices.Clone(lane), func(f fault) bool { return f.name == name }))
+	}
+	return rest
 }
 
 const serverKill = "server kill"
 
-// inject draws faults from a lane until ctx ends.
+// inject deals faults from a lane until ctx ends. None comes twice before all have come once.
 func (r *round) inject(ctx context.Context, lane []fault, random *rand.Rand) error {
-	for ctx.Err() == nil {
-		f := lane[random.IntN(len(lane))]
-		d := ttl/3 + time.Duration(random.Int64N(int64(2*ttl)))
+	var deck []int
+	for ; ctx.Err() == nil; deck = deck[1:] {
+		if len(deck) == 0 {
+			deck = random.Perm(len(lane))
+		}
+		f := lane[deck[0]]
+		d := r.ttl/3 + time.Duration(random.Int64N(int64(2*r.ttl)))
 		if err := f.strike(r, random.IntN(clients), d); err == nil {
 			r.tally.addFault(f.name)
 		} else if !errors.Is(err, errMissed) {
 			return fmt.Errorf("%s: %w", f.name, err)
 		}
-		time.Sleep(ttl)
+		time.Sleep(r.ttl)
 	}
 	return nil
 }
@@ -76,7 +112,7 @@ func hold(mode int32, d time.Duration, directions ...*switchable) error {
 
 // killQueries interrupts whatever clients are running on one server, again and again.
 func killQueries(r *round, client int, d time.Duration) error {
-	node := r.nodes[client%len(r.nodes)]
+	node := r.nodeOf(client)
 	ctx, cancel := context.WithTimeout(context.Background(), d+time.Second)
 	defer cancel()
 	result := errMissed

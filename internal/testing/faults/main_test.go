@@ -4,10 +4,11 @@ package faults
 
 import (
 	"database/sql"
+	"errors"
 	"flag"
 	"fmt"
+	"log/slog"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 	"time"
@@ -20,7 +21,7 @@ import (
 
 var (
 	seed = flag.Uint64("seed", 1, "seed of the clients' and the faults' choices")
-	long = flag.Bool("long", false, "check at least 100,000 operations under 200 faults on each single server")
+	long = flag.Bool("long", false, "check a million operations in all")
 )
 
 const (
@@ -32,25 +33,48 @@ const (
 
 func TestMain(m *testing.M) {
 	_ = mysql.SetLogger(&mysql.NopLogger{}) // it would report every broken connection
+	slog.SetDefault(slog.New(slog.DiscardHandler))
 	if plan := os.Getenv(clientVariable); plan != "" {
 		runClient(plan)
 	}
-	flag.Parse()
-	fmt.Printf("faults: -seed=%d -long=%t\n", *seed, *long)
-	os.Exit(m.Run())
+	status, err := runTests(m)
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "faults: %v\nSee \"Run it\" in docs/faults.md.\n", err)
+		status = 1
+	}
+	os.Exit(status)
+}
+
+func runTests(m *testing.M) (status int, err error) {
+	if os.Getenv(outsideVariable) != "" {
+		// The parallel tests mostly wait, so the number of cores is no guide.
+		if err := errors.Join(furnishNamespaces(), flag.Set("test.parallel", "10")); err != nil {
+			return 0, err
+		}
+		flag.Parse()
+		fmt.Printf("faults: -seed=%d -long=%t\n", *seed, *long)
+		return m.Run(), nil
+	}
+	// These may download, which cannot be done from inside.
+	fetch := filepath.Join(testdb.Root(), "internal", "testing", "testdb", "fetch.sh")
+	if err := errors.Join(command(fetch, mySQL), command(fetch, mariaDB), command("make", "-C", testdb.Root(), "build")); err != nil {
+		return 0, err
+	}
+	return runInNamespaces()
 }
 
 func onEachServer(t *testing.T, test func(t *testing.T, name string)) {
 	for _, name := range []string{mySQL, mariaDB} {
-		t.Run(name, func(t *testing.T) { test(t, name) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, name)
+		})
 	}
 }
 
 // startServer starts a server whose commits are durable, until the test ends.
 func startServer(t *testing.T, name string, args ...string) *testdb.Server {
 	t.Helper()
-	output, err := exec.Command(filepath.Join(testdb.Root(), "internal", "testing", "testdb", "fetch.sh"), name).CombinedOutput()
-	require.NoError(t, err, "%s", output)
 	server, err := testdb.StartLocal(testdb.Options{Name: name, Durable: true, Args: args})
 	require.NoError(t, err)
 	t.Cleanup(func() {
@@ -76,7 +100,7 @@ func await(t *testing.T, what string, condition func() bool) {
 func connect(t *testing.T, server *testdb.Server) *sql.DB {
 	db, err := sql.Open("mysql", server.Config.FormatDSN())
 	require.NoError(t, err)
-	t.Cleanup(func() { _ = db.Close() }) // it fails if the server was killed
+	t.Cleanup(func() { testdb.Close(t, db) })
 	return db
 }
 

@@ -59,6 +59,16 @@ func (s lockState) step(op operation) (bool, lockState) {
 		s.until = max(s.until, op.Until)
 		return holds, s
 
+	case op.Kind == handBack:
+		// The attempt may be had again, but the last tick stays.
+		if latest {
+			s.until = 0
+			if op.Tick != 0 {
+				s.attempt = op.Attempt - 1
+			}
+		}
+		return true, s
+
 	case op.Kind == release && op.Outcome == unknown:
 		if latest {
 			s.until = 0
@@ -87,7 +97,7 @@ var model = porcupine.Model{
 
 // modelled leaves out calls that gave their client nothing to rely on.
 func modelled(op operation) bool {
-	return op.Outcome == ok || op.Outcome == lost || (op.Kind == release && op.Outcome == unknown)
+	return op.Outcome == ok || op.Outcome == lost || ((op.Kind == release || op.Kind == handBack) && op.Outcome == unknown)
 }
 
 // checkModel asks porcupine for an order of each lock's operations that the model allows.

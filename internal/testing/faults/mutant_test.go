@@ -43,7 +43,7 @@ func TestCheckerCatchesABrokenProcedure(t *testing.T) {
 		{"proc_dm_guard", "write", noWrite},
 	} {
 		t.Run(mutant.procedure+" without its "+mutant.without, func(t *testing.T) {
-			g := newRig(t, server)
+			g := newRig(t, &lockWorkload, server)
 			mutate(t, g.writer, mutant.procedure, mutant.edits)
 			for range 100 {
 				err := g.play(nil, func() {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -25,9 +26,29 @@ const (
 // dsnOptions are dealt out among the clients, since each changes what the procedures meet.
 var dsnOptions = []string{"", "?autocommit=0", "?clientFoundRows=true", ""}
 
+// A workload is what the clients do, and how that is judged.
+type workload struct {
+	// schedules is whether the clients are schedulers, with a job for each lock.
+	schedules bool
+	locks     int
+	// ttl is the length of its leases, and so of its faults. calm is how long a round goes on around its server kill.
+	ttl, calm time.Duration
+	lanes     [][]fault
+	// outcomes must each have been seen before a test can pass.
+	outcomes []string
+	// watch is called once the clients have started. It returns what to do when the faults are over, and the judge.
+	watch func(r *round) (settled func(), judge func(history []operation) error)
+}
+
 // A rig is a database on one or more servers, and the links by which clients reach it.
 type rig struct {
-	t     *testing.T
+	*workload
+	t    *testing.T
+	goal goal
+	// clock, if there is one, is followed by servers that have env.
+	clock *serverClock
+	env   []string
+
 	nodes []*testdb.Database
 	// writer is the node on which the test itself reads and writes.
 	writer  *testdb.Database
@@ -38,9 +59,26 @@ type rig struct {
 	started atomic.Int64
 }
 
-// newRig installs dblock through the first server, and spreads the clients over all.
-func newRig(t *testing.T, servers ...*testdb.Server) *rig {
-	g := &rig{t: t, writer: servers[0].Migrated(t), tally: newTally()}
+func newRig(t *testing.T, w *workload, server *testdb.Server) *rig {
+	g := &rig{t: t, workload: w}
+	g.install(server)
+	return g
+}
+
+// startServer starts one that follows the rig's clock.
+func (g *rig) startServer(name string, args ...string) *testdb.Server {
+	server := startServer(g.t, name, args...)
+	if g.env != nil {
+		server.Local.Kill()
+		server.Local.Env = slices.Concat(server.Local.Env, g.env)
+		require.NoError(g.t, server.Local.Start())
+	}
+	return server
+}
+
+// install installs dblock through the first server, and spreads the clients over all.
+func (g *rig) install(servers ...*testdb.Server) {
+	g.writer, g.tally = servers[0].Migrated(g.t), newTally()
 	createBankTables(g.writer)
 	g.writer.Run("CREATE USER IF NOT EXISTS " + clientAccount + "@localhost")
 	g.writer.Run("GRANT EXECUTE, SELECT, INSERT, UPDATE ON " + g.writer.Config.DBName + ".* TO " + clientAccount + "@localhost")
@@ -48,9 +86,15 @@ func newRig(t *testing.T, servers ...*testdb.Server) *rig {
 		g.nodes = append(g.nodes, g.writer.At(server.Config.Addr))
 	}
 	for i := range clients {
-		g.links = append(g.links, newLink(t, servers[i%len(servers)].Config.Addr))
+		g.links = append(g.links, newLink(g.t, servers[i%len(servers)].Config.Addr))
 	}
-	return g
+}
+
+// nodeOf is the node that a client's link leads to.
+func (g *rig) nodeOf(client int) *testdb.Database {
+	g.routing.Lock()
+	defer g.routing.Unlock()
+	return g.nodes[slices.IndexFunc(g.nodes, func(node *testdb.Database) bool { return node.Config.Addr == g.links[client].Upstream })]
 }
 
 // leadTo sends every client to one node.
@@ -93,7 +137,7 @@ type round struct {
 func (g *rig) play(lanes [][]fault, during func()) error {
 	g.rounds++
 	r := &round{rig: g, number: g.rounds}
-	for n := range locks {
+	for n := range g.locks {
 		r.names = append(r.names, lockName(r.number, n))
 		openBank(g.writer, r.names[n])
 	}
@@ -105,7 +149,9 @@ func (g *rig) play(lanes [][]fault, during func()) error {
 	for i := range clients {
 		require.NoError(g.t, r.startClient(i))
 	}
+	settled, judge := g.watch(r)
 	r.disturb(lanes, during)
+	settled()
 	r.drain()
 
 	var history []operation
@@ -113,19 +159,27 @@ func (g *rig) play(lanes [][]fault, during func()) error {
 		require.NoError(g.t, client.kill())
 		history = append(history, client.history...)
 	}
-	errs := []error{settle(g.writer, r.number, history), checkModel(history)}
-	for _, name := range r.names {
-		errs = append(errs, audit(g.t, g.writer, name))
+	r.awaitSilence()
+	return errors.Join(settle(g.writer, r.number, history), judge(history))
+}
+
+// awaitSilence waits for the end of any call that has outlived its client, so that the tables stand still.
+func (r *round) awaitSilence() {
+	for _, l := range r.links {
+		require.NoError(r.t, l.cut())
 	}
-	g.tally.addHistory(history)
-	return errors.Join(errs...)
+	for _, node := range r.nodes {
+		await(r.t, "the end of every connection to "+node.Config.Addr, func() bool {
+			return node.Value("SELECT COUNT(*) FROM information_schema.processlist WHERE user = ?", clientAccount) == "0"
+		})
+	}
 }
 
 func (r *round) startClient(i int) error {
 	r.routing.Lock()
 	dsn := clientAccount + "@tcp(" + r.links[i].Listen + ")/" + r.writer.Config.DBName + dsnOptions[i%len(dsnOptions)]
 	r.routing.Unlock()
-	client, err := startClient(plan{DSN: dsn, Seed: *seed, Round: r.number, Number: r.started.Add(1)})
+	client, err := startClient(plan{DSN: dsn, Seed: *seed, Schedules: r.schedules, Locks: r.locks, Round: r.number, Number: r.started.Add(1)})
 	if err == nil {
 		r.clients[i], r.all = client, append(r.all, client)
 	}
@@ -152,11 +206,7 @@ func (r *round) drain() {
 		require.NoError(r.t, client.input.Close())
 	}
 	for _, client := range r.clients {
-		select {
-		case <-client.idle:
-		case <-time.After(patience):
-			require.FailNow(r.t, "a client hangs")
-		}
+		require.NoError(r.t, client.stop())
 	}
 	for _, node := range r.nodes {
 		await(r.t, "the end of every transaction on "+node.Config.Addr, func() bool {

@@ -1,16 +1,16 @@
 #!/bin/sh
-# Installs what the Galera test needs besides the server, on Debian 12, as root.
+# Installs what the fault suite needs besides the servers, on Debian 12, as root.
 set -eu
 
 scripts=/usr/local/lib/dblock-galera
 
 missing=
-for package in galera-4 rsync gawk lsof iproute2 procps; do
+for package in galera-4 rsync gawk lsof iproute2 procps nftables libfaketime; do
 	[ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing="$missing $package"
 done
 if [ -z "$missing" ] && [ -x "$scripts/wsrep_sst_rsync" ]; then exit 0; fi
 
-# Only rsync has a service, which stays off until someone configures it.
+# Only rsync and nftables have services, which stay off until someone turns them on.
 export DEBIAN_FRONTEND=noninteractive
 apt-get -qq update
 # shellcheck disable=SC2086 # one word for each package

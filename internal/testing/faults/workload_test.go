@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
@@ -19,12 +20,45 @@ const (
 	ttl         = 300 * time.Millisecond
 	tickEvery   = 20 * time.Millisecond
 	maxAttempts = 3
-	locks       = 12
+	locks       = 24
 	// classicLocks are few, since a classic lock whose holder died stays taken for a minute.
 	classicLocks = 3
 )
 
 var errNotDone = errors.New("the job did not finish")
+
+var lockWorkload = workload{
+	locks: locks, ttl: ttl, calm: 4 * time.Second,
+	lanes: [][]fault{networkFaults, processFaults, serverFaults},
+	outcomes: []string{
+		"classic ok", "grant ok", "run ok", "grant refused", "renew ok", "transfer ok", "finish ok", "release ok", "release lost", "hand back unknown",
+	},
+	watch: func(r *round) (func(), func([]operation) error) { return func() {}, r.judgeLocks },
+}
+
+func (r *round) judgeLocks(history []operation) error {
+	errs := []error{checkModel(history)}
+	for _, name := range r.names {
+		errs = append(errs, audit(r.t, r.writer, name))
+	}
+	r.tally.addHistory(history)
+	return errors.Join(errs...)
+}
+
+// useLocks takes turns on a few goroutines until ctx ends.
+func useLocks(ctx context.Context, p plan, db *sql.DB, record *recorder) {
+	client := dblock.New(db)
+	var working sync.WaitGroup
+	for i := range int64(workersPerClient) {
+		w := worker{record, db, client, rand.New(rand.NewPCG(p.Seed, uint64(p.Number<<8|i))), p.Round}
+		working.Go(func() {
+			for ctx.Err() == nil {
+				w.turn()
+			}
+		})
+	}
+	working.Wait()
+}
 
 func lockName(round, n int) string { return fmt.Sprintf("%d-%d", round, n) }
 
@@ -81,13 +115,19 @@ func (w worker) classic(ctx context.Context, op operation) error {
 }
 
 func (w worker) lease(ctx context.Context, op operation) (err error) {
+	asking := ctx
+	if w.random.IntN(50) == 0 { // a caller that gives up, so that a grant has to be handed back
+		var cancel context.CancelFunc
+		asking, cancel = context.WithTimeout(ctx, time.Duration(w.random.IntN(3000))*time.Microsecond)
+		defer cancel()
+	}
 	var lease *dblock.Lease
 	if w.random.IntN(2) == 0 {
-		lease, err = w.client.Acquire(ctx, keyOf(op.Lock), dblock.WithTTL(ttl))
+		lease, err = w.client.Acquire(asking, keyOf(op.Lock), dblock.WithTTL(ttl))
 	} else {
 		skew := time.Duration(w.random.IntN(3)) * tickEvery
 		tick := time.Now().Add(-skew).Truncate(tickEvery)
-		lease, err = w.client.BeginRun(ctx, keyOf(op.Lock), tick, dblock.WithTTL(ttl), dblock.WithAttempts(maxAttempts))
+		lease, err = w.client.BeginRun(asking, keyOf(op.Lock), tick, dblock.WithTTL(ttl), dblock.WithAttempts(maxAttempts))
 	}
 	if err != nil {
 		return err
@@ -127,10 +167,13 @@ func (w worker) renewedByHand(ctx context.Context, lease *dblock.Lease, held ope
 
 // renewedInBackground is what Do and DoTick do with a lease.
 func (w worker) renewedInBackground(ctx context.Context, lease *dblock.Lease, held operation) {
-	held.Until -= ttl / 10 // with less left, Run releases the lease and never calls the job
 	w.end(held, ok, nil)
-	var ending operation
+	w.dawdle()
+	// With too little time left, Run hands the lease back and never calls the job.
+	ending := w.begin(handBack, held)
 	err := lease.Run(ctx, func(ctx context.Context, lease *dblock.Lease) error {
+		w.end(ending, failed, nil)
+		ending = operation{}
 		renewals := w.begin(renew, held)
 		w.dawdle()
 		if renewals.Until = deadline(lease); renewals.Until > held.Until+ttl/5 {

@@ -1,0 +1,117 @@
+//go:build faults
+
+package faults
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
+)
+
+const (
+	fleetTTL = 1500 * time.Millisecond
+	// period is the time between a job's ticks.
+	period = time.Second
+)
+
+var fleetWorkload = workload{
+	schedules: true, locks: 36, ttl: fleetTTL, calm: 10 * time.Second,
+	lanes: [][]fault{
+		networkFaults, slices.Concat(processFaults, []fault{{"restart", restart}, {"all killed", killAll}}),
+		serverFaults, clockFaults, {{"pause", pauseJob}},
+	},
+	outcomes: []string{"run succeeded", "run failed", "run abandoned", "retry", "skipped held", "skipped paused"},
+	watch:    watchFleet,
+}
+
+// A jobKind is the settings of a job. The jobs go through every combination.
+type jobKind struct {
+	missed   schedule.Missed
+	attempts int
+	maxLate  time.Duration
+	// finishes is whether it makes a transfer in Finish, or only returns.
+	finishes bool
+}
+
+func kindOf(n int) jobKind {
+	return jobKind{
+		missed:   []schedule.Missed{schedule.MissedSkip, schedule.MissedLatest, schedule.MissedAll}[n%3],
+		attempts: []int{1, maxAttempts}[n/3%2],
+		finishes: n/6%2 == 0,
+		maxLate:  []time.Duration{0, 0, 3 * time.Second}[n/12%3],
+	}
+}
+
+// runScheduler is one node of a fleet, until ctx ends.
+func runScheduler(ctx context.Context, p plan, db *sql.DB, record *recorder) {
+	db.SetMaxOpenConns(10)
+	scheduler := schedule.New(dblock.New(db), schedule.Options{Owner: fmt.Sprint(p.Number), ShutdownTimeout: patience})
+	jobs := make([]schedule.Job, p.Locks)
+	for n := range jobs {
+		k, lock := kindOf(n), lockName(p.Round, n)
+		jobs[n] = schedule.Job{
+			Key: keyOf(lock), Cron: fmt.Sprint("@every ", period), TTL: fleetTTL, Missed: k.missed, Attempts: k.attempts, MaxLate: k.maxLate,
+			Func: func(ctx context.Context, lease *dblock.Lease) error {
+				w := worker{recorder: record, random: rand.New(rand.NewPCG(p.Seed, uint64(lease.Token())))}
+				return w.job(ctx, lease, lock, k)
+			},
+		}
+	}
+	if err := errors.Join(scheduler.Replace(jobs...), scheduler.Run(ctx)); err != nil {
+		panic(err)
+	}
+}
+
+// job records its start as a grant, whose outcome is what the job means to return. Some overrun, and some fail.
+func (w worker) job(ctx context.Context, lease *dblock.Lease, lock string, k jobKind) error {
+	run := w.begin(grant, operation{Lock: lock, Token: lease.Token(), Tick: lease.Tick().UnixMilli(), Attempt: lease.Attempt()})
+	if w.random.IntN(30) == 0 {
+		time.Sleep(period + period/3)
+	}
+	if w.random.IntN(10) == 0 {
+		w.end(run, failed, nil)
+		return errNotDone
+	}
+	w.end(run, ok, nil)
+	if !k.finishes {
+		return nil
+	}
+	_, err := w.work(ctx, lease, run)
+	return err
+}
+
+// restart shuts a node down in good order, as a deployment does.
+func restart(r *round, client int, _ time.Duration) error {
+	return errors.Join(r.clients[client].stop(), r.clients[client].kill(), r.startClient(client))
+}
+
+// killAll leaves the jobs with no node for a while.
+func killAll(r *round, _ int, d time.Duration) (err error) {
+	for _, client := range r.clients {
+		err = errors.Join(err, client.kill())
+	}
+	time.Sleep(d)
+	for i := range r.clients {
+		err = errors.Join(err, r.startClient(i))
+	}
+	return err
+}
+
+// pauseJob pauses one job for a while. The round resumes it, if a server kill gets in the way here.
+func pauseJob(r *round, client int, d time.Duration) error {
+	lock := r.names[rand.IntN(len(r.names))]
+	_, err := r.nodeOf(client).Exec("CALL proc_dm_pause('faults', '" + lock + "', NULL)")
+	time.Sleep(period + d)
+	_, _ = r.nodeOf(client).Exec("CALL proc_dm_resume('faults', '" + lock + "')")
+	if err != nil {
+		return errMissed
+	}
+	return nil
+}
