@@ -20,9 +20,10 @@ import (
 // Fold returns a key that is equal for two names if they are one lock. The key
 // is not text, and may change between releases: do not show or store it.
 //
-// The tests compare it with the server for every character. One difference is
-// known: the ligature U+FDFA equals its 18 characters here, and only the first
-// eight of them on the server, which keeps no more weights for one character.
+// The tests compare it with the server for every character that Unicode 5.2
+// gives a meaning. One difference is known: the ligature U+FDFA equals its 18
+// characters here, and only the first eight of them on the server, which keeps
+// no more weights for one character.
 func Fold(targetType, targetID string) string {
 	w := weighers.Get().(*weigher)
 	defer weighers.Put(w)

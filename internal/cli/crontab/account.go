@@ -34,7 +34,8 @@ func (p *parser) checkAccount(account, command string) error {
 	switch {
 	case !accountName.MatchString(account) || command == "":
 		return fmt.Errorf("with --system, an account and a command follow the schedule, but here is %q: add the account, or leave out --system", account)
-	case accountID(account) == strconv.Itoa(os.Geteuid()):
+	case account == p.ownAccount || accountID(account) == strconv.Itoa(os.Geteuid()):
+		p.ownAccount = account
 	case p.options.Check:
 		p.warn(p.line, other, account)
 	default:

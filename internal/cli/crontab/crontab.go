@@ -136,7 +136,8 @@ type parser struct {
 	cronTZ     *time.Location
 	tzLine     int // of the TZ assignment in force
 	lineOfLock map[string]int
-	unnamed    []int // indexes of jobs
+	ownAccount string // once a line has named it
+	unnamed    []int  // indexes of jobs
 
 	file   File
 	warned map[string]bool

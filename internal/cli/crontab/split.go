@@ -17,7 +17,7 @@ import (
 // or not, and the schedule that results must then parse.
 
 const (
-	dayName  = `(?i:(sun|mon|tues|wednes|thurs|fri|satur)day|tues|thurs?|(sun|mon|tue|wed|thu|fri|sat)l?)`
+	dayName  = `(?i:(sun|mon|tues|wednes|thurs|fri|satur)dayl?|tues|thurs?|(sun|mon|tue|wed|thu|fri|sat)l?)`
 	dayShape = `(` + dayName + `|(?i:(su|mo|tu|we|th|fr|sa)[a-z]?))`
 	capitals = `(SUN|MON|TUE|WED|THU|FRI|SAT)`
 )
@@ -26,7 +26,7 @@ var (
 	wholeDayName = regexp.MustCompile(`^` + dayName + `$`)
 	wholeDay     = regexp.MustCompile(`^` + dayShape + `$`)
 	fieldShape   = regexp.MustCompile(`^(` + strings.Join([]string{
-		`[*?,;＊？，].*|/\d+`,
+		`[*?,;＊？，].*|/\d[\d,/-]*`,
 		`\pN[\pN\pP]*([A-Za-z][\d-]*|` + dayName + `)?`,  // 1-5, 6L, 1-FRI
 		`((19|2[01])\w\w|.0\d\d)([-,/]\d\w*)*`,           // a year
 		dayShape + `([-,]` + dayShape + `)+`,             // sat,sun
