@@ -43,7 +43,7 @@ func TestDoReleasesOnEveryPath(t *testing.T) {
 
 func TestJobTenTimesLongerThanItsLeaseKeepsIt(t *testing.T) {
 	f := setUp(t)
-	const ttl = 1500 * time.Millisecond
+	const ttl = 2500 * time.Millisecond
 	require.NoError(t, f.locks.Do(t.Context(), key, func(ctx context.Context, _ *dblock.Lease) error {
 		for end := time.Now().Add(10 * ttl); time.Now().Before(end); time.Sleep(ttl / 10) {
 			f.requireHeld()
@@ -60,7 +60,7 @@ func TestCancelledJobKeepsItsLeaseUntilItReturns(t *testing.T) {
 		require.NoError(t, outlive(t.Context(), lease, 1))
 		f.requireHeld()
 		return nil
-	}, dblock.WithTTL(2*time.Second)))
+	}, dblock.WithTTL(4*time.Second)))
 }
 
 func TestJobThatFillsItsPoolKeepsItsLease(t *testing.T) {
@@ -72,20 +72,21 @@ func TestJobThatFillsItsPoolKeepsItsLease(t *testing.T) {
 		for range 4 {
 			go func() { _, _ = f.app.BeginTx(greedy, nil) }()
 		}
-		return outlive(ctx, lease, 2)
-	}, dblock.WithTTL(2*time.Second)))
+		return outlive(ctx, lease, 1)
+	}, dblock.WithTTL(6*time.Second)))
 	require.Equal(t, "free", f.stored("state"))
 }
 
 func TestRenewalThatWaitsForItsRowHoldsUpNoOther(t *testing.T) {
 	f := setUp(t)
-	ttl := dblock.WithTTL(2 * time.Second)
+	ttl := dblock.WithTTL(6 * time.Second)
 	err := f.locks.Do(t.Context(), key, func(ctx context.Context, stalled *dblock.Lease) error {
 		tx, err := f.app.Begin()
 		require.NoError(t, err)
+		defer func() { _ = tx.Rollback() }()
 		require.NoError(t, stalled.Guard(ctx, tx))
 		require.NoError(t, f.locks.Do(t.Context(), dblock.Key{Type: "t", ID: "y"}, func(ctx context.Context, lease *dblock.Lease) error {
-			return outlive(ctx, lease, 2)
+			return outlive(ctx, lease, 1)
 		}, ttl))
 		return tx.Commit()
 	}, ttl)

@@ -15,6 +15,10 @@
 // was sent, so the local deadline is never after the database's. A job's
 // context is cancelled before that deadline.
 //
+// A slow call is not taken for a lost one. The server goes on with a call that
+// was given up, so it still counts against a bound on connections, and a grant
+// that it gets is handed back.
+//
 // A process that is paused cannot see its context, so that alone is not enough
 // for writes that must not happen twice. [Lease.Tx] has the database check the
 // grant in the transaction that commits them.

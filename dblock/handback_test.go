@@ -19,7 +19,7 @@ func (f fixture) settle(locks *dblock.Client) {
 	ctx, cancel := context.WithTimeout(f.t.Context(), patience)
 	defer cancel()
 	require.True(f.t, wire.LineOf(locks).Settle(ctx))
-	require.Eventually(f.t, func() bool { return f.connections("command = 'Query'") == 0 }, patience, 10*time.Millisecond)
+	require.Eventually(f.t, func() bool { return len(f.sessions(busy)) == 0 }, patience, 10*time.Millisecond)
 }
 
 func (f fixture) requireTickUnspent() {
@@ -35,7 +35,7 @@ func (f fixture) giveUpInAStall(stall stall) {
 	require.NoError(f.t, f.locks.Do(f.t.Context(), key, nothing))
 	end := stall(f)
 	ctx, cancel := context.WithCancel(f.t.Context())
-	done := make(chan error)
+	done := make(chan error, 1)
 	go func() {
 		_, err := f.locks.BeginRun(ctx, key, someTick)
 		done <- err

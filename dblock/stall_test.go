@@ -50,29 +50,31 @@ var stalls = map[string]stall{"table": stallTable, "rows": stallRows, "disk": st
 
 func numbered(n int) dblock.Key { return dblock.Key{Type: "t", ID: strconv.Itoa(n)} }
 
-// connections counts the application's on the server.
-func (f fixture) connections(where string) int {
-	return len(f.store.Rows("SELECT id FROM information_schema.processlist WHERE user = ? AND "+where, f.app.Config.User))
+// sessions lists the database's. Their accounts would not tell whose they are: in a procedure, MariaDB shows the definer.
+func (f fixture) sessions(where string) []testdb.Row {
+	return f.store.Rows("SELECT id AS n FROM information_schema.processlist WHERE db = DATABASE() AND " + where)
 }
+
+const busy = "command = 'Query' AND id <> CONNECTION_ID()"
 
 // awaitCall returns once the server is at a call of the application's.
 func (f fixture) awaitCall() {
 	f.t.Helper()
-	require.Eventually(f.t, func() bool { return f.connections("command = 'Query' AND time > 0") > 0 }, patience, 20*time.Millisecond)
+	require.Eventually(f.t, func() bool { return len(f.sessions(busy)) > 0 }, patience, 20*time.Millisecond)
 }
 
-// peak is the most connections that the server saw in d. A closed one takes
+// peak is the most connections of the application's that the server saw in d. A closed one takes
 // the server a moment to notice, so only those that two looks both find count.
 func (f fixture) peak(d time.Duration) (most int) {
 	seen := map[string]bool{}
 	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
 		now, again := map[string]bool{}, 0
-		for _, row := range f.store.Rows("SELECT id AS n FROM information_schema.processlist WHERE user = ?", f.app.Config.User) {
+		for _, row := range f.sessions("TRUE") {
 			if now[row["n"]] = true; seen[row["n"]] {
 				again++
 			}
 		}
-		seen, most = now, max(most, again)
+		seen, most = now, max(most, again-f.store.Stats().OpenConnections)
 	}
 	return most
 }
@@ -91,10 +93,11 @@ func (f fixture) hire(locks *dblock.Client, n int, ttl time.Duration) *crew {
 		lease, err := locks.Acquire(f.t.Context(), numbered(i), dblock.WithTTL(ttl))
 		require.NoError(f.t, err)
 		c.leases = append(c.leases, lease)
-		started := make(chan struct{})
+		started := make(chan struct{}, 1)
 		c.running.Go(func() {
+			defer close(started)
 			c.errs[i] = lease.Run(f.t.Context(), func(ctx context.Context, _ *dblock.Lease) error {
-				close(started)
+				started <- struct{}{}
 				select {
 				case <-c.leave:
 				case <-f.t.Context().Done():
@@ -154,6 +157,7 @@ func throughStall(t *testing.T, d, ttl time.Duration) {
 				peak := f.peak(d)
 				end()
 				crew.dismiss()
+				require.Positive(t, peak)
 				require.LessOrEqual(t, peak, most)
 				require.NoError(t, f.locks.Do(t.Context(), key, nothing), "it has recovered")
 			})
