@@ -23,7 +23,10 @@ func TestDoctorFindsEachRightThatTheDefinerLacks(t *testing.T) {
 	for _, table := range tables {
 		h.db.Run(fmt.Sprintf("GRANT SELECT, INSERT, UPDATE, DELETE ON %s TO %s", table["name"], account))
 	}
-	h.on(caller).diagnose().passes().finds("ok", "definer")
+	d := h.on(caller).diagnose().passes().finds("ok", "definer")
+	for _, table := range tables {
+		d.finds("not checked", "schema", table["name"]) // so it knows of every one
+	}
 
 	for _, setup := range []string{"SET SESSION TRANSACTION READ ONLY", "SET autocommit = 0"} {
 		s := caller.Session(setup)

@@ -12,7 +12,7 @@ import (
 
 var (
 	parameters = regexp.MustCompile(`(?m)^\s*(IN|OUT) p_`)
-	creates    = regexp.MustCompile(`(?ms)^CREATE TABLE IF NOT EXISTS (\w+) \($.*?PRIMARY KEY \(([^)]+)\)`)
+	creates    = regexp.MustCompile(`(?ms)^ *CREATE TABLE IF NOT EXISTS (\w+) \($.*?PRIMARY KEY \(([^)]+)\)`)
 )
 
 var known = sync.OnceValue(func() []sqltext.Migration {
@@ -49,8 +49,10 @@ func (t table) keyedBy(key string) bool {
 func expectedTables() (tables []table) {
 	for _, migration := range known() {
 		for _, statement := range migration.Statements {
-			if match := creates.FindStringSubmatch(statement); match != nil && used(match[1]) {
-				tables = append(tables, table{match[1], match[2], migration.Version})
+			for _, match := range creates.FindAllStringSubmatch(statement, -1) {
+				if used(match[1]) && !slices.ContainsFunc(tables, func(t table) bool { return t.name == match[1] }) {
+					tables = append(tables, table{match[1], match[2], migration.Version})
+				}
 			}
 		}
 	}

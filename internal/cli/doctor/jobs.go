@@ -1,9 +1,13 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 )
 
 // named is how many jobs a finding names before it only counts them.
@@ -11,26 +15,26 @@ const named = 10
 
 func (e *exam) jobs() string {
 	var stuck, orphaned, overdue, drifting []string
-	// The columns keep their order from release to release.
-	const state, nodes, drift, isStuck = 4, 9, 10, 11
-	jobs, err := e.rows("CALL proc_dm_jobs(NULL, NULL)")
-	for _, job := range jobs {
-		if len(job) <= isStuck {
-			err = fmt.Errorf("proc_dm_jobs has only %d columns", len(job))
-			break
-		}
-		name := job[0] + "/" + job[1]
-		switch {
-		case job[isStuck] == "1":
-			stuck = append(stuck, name)
-		case job[state] == "overdue" && job[nodes] == "0":
-			orphaned = append(orphaned, name)
-		case job[state] == "overdue":
-			overdue = append(overdue, name)
-		}
-		if job[drift] == "1" {
-			drifting = append(drifting, name)
-		}
+	declared := 0
+	// The store would retry some failures, which the checks above have explained.
+	err := cmp.Or(e.probe().err, e.probe().answers["proc_dm_jobs"])
+	if err == nil {
+		err = fleet.New(dblock.New(e.db)).Jobs(e.ctx, dblock.Key{}, func(job fleet.Job) error {
+			declared++
+			name := job.Key.String()
+			switch {
+			case job.Stuck:
+				stuck = append(stuck, name)
+			case job.State == fleet.StateOverdue && job.Nodes == 0:
+				orphaned = append(orphaned, name)
+			case job.State == fleet.StateOverdue:
+				overdue = append(overdue, name)
+			}
+			if job.Drift {
+				drifting = append(drifting, name)
+			}
+			return nil
+		})
 	}
 	// A job that is run with --tick, or from another language, is not declared. Only an account that may read the table sees it.
 	undeclared, _ := e.rows(`SELECT CONCAT(target_type, '/', target_id) FROM config_log_quartz
@@ -45,9 +49,9 @@ func (e *exam) jobs() string {
 	e.reportJobs(Warning, overdue, `overdue on a live node: %s: "dblock status" shows who holds the lock, and "dblock nodes" how busy the nodes are`)
 	e.reportJobs(Warning, drifting, `drift, as live nodes disagree on the schedule or its settings: %s: give them all the same; until then the last to declare it decides`)
 	if err != nil {
-		e.report(Unchecked, "proc_dm_jobs could not be called: %v", err) // the checks above say why
+		e.report(Unchecked, "proc_dm_jobs could not be called: %v", err)
 	}
-	return fmt.Sprintf("%d declared, and none is overdue, drifting or stuck", len(jobs))
+	return fmt.Sprintf("%d declared, and none is overdue, drifting or stuck", declared)
 }
 
 func (e *exam) reportJobs(level Level, names []string, format string) {
