@@ -1,7 +1,8 @@
 -- proc_dm_node_report is how a scheduler says that it is up, or with p_leaving that it has begun to shut down.
 --
 -- Returns one row: now_ms, declared_ms (its own last declaration; 0 if it is new, or was dropped),
--- latest_ms (anyone's), live (how many nodes are), fleet (changes when they or their declarations do).
+-- latest_ms (anyone's), live (how many nodes are), fleet (changes when they or their declarations do),
+-- checked and missing: it checks that the node's next 100 jobs after p_checked still have their lock rows.
 -- p_silence_ms is how long another node may have gone without a report, and still count.
 -- It also clears away after one node that is gone.
 -- It commits its own work, and raises 31002 inside a transaction.
@@ -13,12 +14,13 @@ CREATE PROCEDURE proc_dm_node_report(
   IN p_jobs       BIGINT,
   IN p_running    BIGINT,
   IN p_leaving    BOOLEAN,
-  IN p_silence_ms BIGINT
+  IN p_silence_ms BIGINT,
+  IN p_checked    BIGINT
 )
 MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
   DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
-  DECLARE v_gone, v_declared_ms, v_latest_ms, v_live, v_fleet BIGINT;
+  DECLARE v_gone, v_declared_ms, v_latest_ms, v_live, v_fleet, v_checked, v_missing BIGINT;
 
   IF (p_node > 0 AND CHAR_LENGTH(p_owner) <= 255 AND CHAR_LENGTH(p_version) <= 255
       AND LEAST(p_uptime_ms, p_jobs, p_running, p_silence_ms) >= 0) IS NOT TRUE THEN
@@ -48,6 +50,10 @@ BEGIN
            SUM(left_ms IS NULL AND seen_ms > v_now_ms - 30000),
            BIT_XOR(IF(left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms, node ^ declared_ms, 0))
       INTO v_gone, v_declared_ms, v_latest_ms, v_live, v_fleet FROM dblock_nodes;
+    SELECT IF(COUNT(*) = 100, MAX(job), 0), COUNT(*) - COUNT(l.target_id) INTO v_checked, v_missing
+      FROM (SELECT job, target_type, target_id FROM dblock_node_jobs FORCE INDEX (by_node)
+             WHERE node = p_node AND job > p_checked ORDER BY job LIMIT 100) AS j
+      LEFT JOIN config_log_quartz AS l ON l.target_type = j.target_type AND l.target_id = j.target_id;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 
     -- If it comes back meanwhile, it finds its declared_ms 0 and declares itself again.
@@ -61,5 +67,6 @@ BEGIN
   END;
 
   SELECT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS now_ms,
-         v_declared_ms AS declared_ms, v_latest_ms AS latest_ms, v_live AS live, v_fleet AS fleet;
+         v_declared_ms AS declared_ms, v_latest_ms AS latest_ms, v_live AS live, v_fleet AS fleet,
+         v_checked AS checked, v_missing AS missing;
 END;

@@ -29,7 +29,7 @@ CREATE TABLE IF NOT EXISTS dblock_node_jobs (
   declared_ms BIGINT NOT NULL COMMENT 'The live node that declared it last decides',
   digest      BIGINT NOT NULL COMMENT 'Of its schedule and settings. A difference is drift',
   PRIMARY KEY (target_type, target_id, node),
-  KEY by_node (node, declared_ms)
+  KEY by_node (node, job)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
   COMMENT 'dblock: which scheduler has which job. Read it with proc_dm_jobs';
 

@@ -96,10 +96,14 @@ func (n *node) view(t *task, row *fleet.Row, unsure bool) fleet.View {
 	view := fleet.View{Since: t.since, Failed: t.failed, Unsure: unsure}
 	if row.Decides {
 		// Its own edit counts from when it was made. Taking over from a node that has gone counts from now.
-		view.Edit = &fleet.Edit{Spec: t.spec, At: row.Now, Decider: n.member.Decider(t.rank)}
+		view.Edit = &fleet.Edit{Spec: t.spec, At: row.Now, From: t.since, Decider: n.member.Decider(t.rank)}
 		if t.fresh {
 			view.Edit.At = n.clock.at(n.sinceStart(t.given))
 		}
+		if t.planned { // its books were deleted, and the ticks that they had must not run again
+			view.Edit.From = row.Now
+		}
 	}
+	t.planned = t.planned || row.Planned()
 	return view
 }

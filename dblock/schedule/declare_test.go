@@ -129,3 +129,21 @@ func TestEditLosesNoTickThatWasDue(t *testing.T) {
 		f.awaitHistory(holder.Key().ID, "0#1 succeeded", "1#1 succeeded")
 	}
 }
+
+func TestJobWhoseRowWasDeletedGoesOnAndRepeatsNoTick(t *testing.T) {
+	f := setUp(t)
+	jobs := make([]schedule.Job, 150)
+	for i := range jobs {
+		jobs[i] = hourly(fmt.Sprintf("%03d", i), nothing)
+	}
+	jobs[149].Missed = schedule.MissedAll
+	n := f.start(jobs...)
+	f.setClock(1)
+	n.awaitEvent("149", schedule.Succeeded)
+	f.store.Run("DELETE FROM config_log_quartz WHERE target_type = 't' AND target_id = '149'")
+	f.await("it to be declared again", func() bool { return f.job("149").NextTick.Equal(at(2)) })
+	f.setClock(2)
+	f.awaitHistory("149", "2#1 succeeded")
+	f.await("the run to be reported", func() bool { return len(n.reported("149", schedule.Succeeded)) >= 2 })
+	require.Equal(t, at(2), n.reported("149", schedule.Succeeded)[1].Tick)
+}

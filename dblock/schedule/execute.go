@@ -36,7 +36,7 @@ func (n *node) start(s *step) {
 	go n.execute(ctx, t.entry, r.lease, func() {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		r.returned, ended = true, n.clock.now()
+		r.returned, ended = true, n.clock.atMost()
 	}, func(err error) {
 		cancel(nil)
 		n.mu.Lock()

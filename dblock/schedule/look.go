@@ -67,7 +67,7 @@ func (n *node) look() error {
 		return err
 	}
 	if len(rows) > 0 {
-		n.clock = clock{rows[0].Now, received}
+		n.clock = clock{rows[0].Now, received, received.Sub(sent)}
 	}
 	deciding := map[*task]bool{}
 	for i := range rows {

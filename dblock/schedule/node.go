@@ -56,6 +56,8 @@ type task struct {
 	// rank is that of its last declaration. fresh is set until the node has reviewed it.
 	rank           int64
 	fresh, removed bool
+	// planned is set once the node has seen the job's books.
+	planned bool
 
 	// working is set while a step is being taken, and run while a run lasts.
 	working bool

@@ -79,17 +79,18 @@ func TestClaimThatIsNeverAnsweredIsHandedBackAndCostsNoAttempt(t *testing.T) {
 func TestTicksOfAStallAreLateAndTheLatestRunsAsItsFirstAttempt(t *testing.T) {
 	f := setUp(t)
 	gate := make(chan struct{})
-	n := f.start(hourly("due", nothing), hourly("ending", until(gate)))
+	proxy := f.app.Proxy()
+	n := f.node(proxy.Database, schedule.Options{}, hourly("due", nothing), hourly("ending", until(gate))).run()
 	f.call("proc_dm_trigger('t', 'ending', NULL)")
 	n.awaitEvent("ending", schedule.Started)
 
 	backup := f.store.Session("LOCK TABLES config_log_quartz READ")
+	ending := proxy.Inject("proc_dm_node_end", 0)
 	close(gate)
-	f.await("the end to stall", func() bool {
-		return f.store.Value("SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND state LIKE 'Waiting for table%'") != "0"
-	})
+	receive(t, ending)
+	givenUp := proxy.Inject(fmt.Sprintf("proc_dm_hand_back(_utf8mb4 X'74',_utf8mb4 X'%x'", "due"), 0)
 	f.moveClock(1)
-	n.awaitLog("database call failed")
+	receive(t, givenUp)
 	f.moveClock(3.5)
 	backup.Run("UNLOCK TABLES")
 

@@ -90,10 +90,13 @@ func (n *node) report(ctx context.Context) error {
 	_, silence := n.unsure()
 	rank := n.rank
 	n.Scheduler.mu.Lock()
-	report := fleet.Report{Uptime: time.Since(n.started), Jobs: len(n.entries), Running: n.running, Leaving: n.open.Err() != nil, Silence: silence}
+	report := fleet.Report{
+		Uptime: time.Since(n.started), Jobs: len(n.entries), Running: n.running, Leaving: n.open.Err() != nil, Silence: silence, Checked: n.news.Checked,
+	}
 	n.Scheduler.mu.Unlock()
 	n.mu.Unlock()
 
+	sent := time.Now()
 	news, err := n.member.Report(ctx, report)
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -112,10 +115,11 @@ func (n *node) report(ctx context.Context) error {
 	if away || news.Fleet != n.news.Fleet {
 		n.reviews++
 	}
-	if news.Declared < rank { // it was silent for a day, or the database was restored
+	// The node was silent for a day, or the database was restored, or someone deleted a lock's row.
+	if news.Declared < rank || news.Missing > 0 {
 		n.declared = -1
 	}
-	n.news, n.clock, n.heard, n.failure, n.reportedRunning = news, clock{news.Now, now}, now, nil, report.Running
+	n.news, n.clock, n.heard, n.failure, n.reportedRunning = news, clock{news.Now, now, now.Sub(sent)}, now, nil, report.Running
 	n.lookBy(now)
 	return nil
 }

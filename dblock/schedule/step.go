@@ -53,6 +53,10 @@ func (n *node) nextBatch() (batch []*step) {
 	for len(n.queue) > 0 && len(batch) < fleet.MaxBatch {
 		s, t := n.queue[0], n.queue[0].task
 		n.queue = n.queue[1:]
+		if s.Claim != nil && s.Claim.Expires < n.clock.now() { // it has waited for room for too long
+			n.lookBy(time.Now())
+			continue
+		}
 		if full := n.running+n.claiming >= cmp.Or(n.options.MaxJobs, math.MaxInt); full && s.Begins() {
 			if !s.Writes() {
 				waiting = append(waiting, s)
@@ -131,7 +135,7 @@ func (n *node) mayStart(s *step, answered time.Time, took time.Duration) bool {
 	if s.Claim == nil {
 		return true
 	}
-	now := clock{s.Granted, answered}.now()
+	now := clock{reading: s.Granted, takenAt: answered}.now()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	// Only once in a row, or a database that is always slow would run nothing.

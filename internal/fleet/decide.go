@@ -26,6 +26,8 @@ type View struct {
 type Edit struct {
 	Spec
 	At, Decider int64
+	// From is when ticks count from, if the lock has had none.
+	From int64
 }
 
 // A Step is what to do about a job: write its books if need be, and then claim a tick or take a trigger.
@@ -124,7 +126,7 @@ func (l *ledger) edit(e Edit) {
 	case l.lastTick != None:
 		l.accounted = max(l.accounted, l.lastTick)
 	default:
-		l.accounted = max(l.accounted, min(l.view.Since, e.At))
+		l.accounted = max(l.accounted, e.From)
 	}
 	l.plan = &plan{e.Settings, ticks.edited(e.period, min(e.At, l.Now), l.accounted)}
 	l.decider, l.changed = e.Decider, true

@@ -64,6 +64,8 @@ type Report struct {
 	Leaving       bool
 	// Silence is how long another node may have gone without a report, and still decide.
 	Silence time.Duration
+	// Checked is that of the last [News].
+	Checked int64
 }
 
 // News is the answer to a [Report].
@@ -74,15 +76,17 @@ type News struct {
 	Live             int
 	// Fleet changes whenever who decides may have.
 	Fleet int64
+	// Missing counts the jobs whose rows were deleted, among a few up to the number Checked. Reports take all in turn.
+	Checked, Missing int64
 }
 
 // Report says that the node is up.
 func (m *Member) Report(ctx context.Context, r Report) (News, error) {
 	call := wire.NewCall("proc_dm_node_report", wire.Number(m.id), wire.Text(m.owner), wire.Text(Version), wire.Millis(r.Uptime),
-		wire.Number(int64(r.Jobs)), wire.Number(int64(r.Running)), boolean(r.Leaving), wire.Millis(r.Silence))
+		wire.Number(int64(r.Jobs)), wire.Number(int64(r.Running)), boolean(r.Leaving), wire.Millis(r.Silence), wire.Number(r.Checked))
 	news, _, err := wire.AskOne(ctx, m.line, call, wire.Terms{Rows: "dblock_nodes", Keeping: true, Patience: patience},
 		func(r wire.Row) (n News, err error) {
-			err = r.Scan(&n.Now, &n.Declared, &n.Latest, &n.Live, &n.Fleet)
+			err = r.Scan(&n.Now, &n.Declared, &n.Latest, &n.Live, &n.Fleet, &n.Checked, &n.Missing)
 			return n, err
 		})
 	return news, err

@@ -35,7 +35,7 @@ func drawWorld(t *rapid.T) (*world, Settings) {
 func drawEdit(t *rapid.T, w *world, settings Settings) *Edit {
 	s := spec(t, rapid.SampledFrom(expressions).Draw(t, "cron"), rapid.SampledFrom(zoneNames).Draw(t, "zone"), settings)
 	w.edits = append(w.edits, edit{w.row.Now, s.period.ticks})
-	return &Edit{Spec: s, At: w.row.Now}
+	return &Edit{Spec: s, At: w.row.Now, From: w.row.Now}
 }
 
 func drawLater(t *rapid.T, w *world, longest int64) int64 {

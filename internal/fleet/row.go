@@ -73,6 +73,9 @@ func within(spans []span, t int64) bool {
 	return slices.ContainsFunc(spans, func(s span) bool { return s.has(t) })
 }
 
+// Planned reports whether some node has declared the job.
+func (r *Row) Planned() bool { return r.plan != nil }
+
 func (r *Row) paused() bool { return len(r.pauses) > 0 && r.pauses[len(r.pauses)-1].until == Never }
 
 // returned reports whether the last tick was granted and handed back, and so waits again.

@@ -28,7 +28,7 @@ type visit struct {
 // that is begun, or refused because the lock is held or paused: the tick is then skipped too.
 func (s *Store) Visit(ctx context.Context, v Visitor, refused bool) error {
 	tick := v.Tick.UnixMilli()
-	edit := &Edit{Spec: NewSpec(v.Schedule, Settings{Missed: MissedSkip, Attempts: int64(v.Attempts)}), At: tick - 1}
+	edit := &Edit{Spec: NewSpec(v.Schedule, Settings{Missed: MissedSkip, Attempts: int64(v.Attempts)}), At: tick - 1, From: tick - 1}
 	// An old schema is no fault here, and is not waited out.
 	terms := wire.Terms{Optional: true, Patience: patience}
 	for made := false; ; {

@@ -80,8 +80,13 @@ func demo(ctx context.Context, program string) (err error) {
 	if err := play(ctx, nodes); err != nil {
 		return err
 	}
-	fmt.Println("\n== dblock history")
-	return dblock("history").Run()
+	for _, command := range []string{"history", "jobs"} {
+		fmt.Println("\n== dblock", command)
+		if err := dblock(command).Run(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // play lets one tick run, kills the node that has the next, and waits for the takeover and one more tick.
