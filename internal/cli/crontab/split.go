@@ -27,10 +27,10 @@ var (
 	wholeDay     = regexp.MustCompile(`^` + dayShape + `$`)
 	fieldShape   = regexp.MustCompile(`^(` + strings.Join([]string{
 		`[*?,;＊？，].*|/\d[\d,/-]*`,
-		`\pN[\pN\pP]*([A-Za-z][\d-]*|` + dayName + `)?`,  // 1-5, 6L, 1-FRI
-		`((19|2[01])\w\w|.0\d\d)([-,/]\d\w*)*`,           // a year
-		dayShape + `([-,]` + dayShape + `)+`,             // sat,sun
-		dayName + `([-,;]|(\pP(` + dayShape + `|\d+))+)`, // fri#3
+		`\pN[\pN\pP]*([A-Za-z][\d-]*|` + dayName + `)?`,           // 1-5, 6L, 1-FRI
+		`((19|2[01])\w\w|.0\d\d)([-,/]\d\w*)*`,                    // a year
+		dayShape + `([-,]` + dayShape + `)+`,                      // sat,sun
+		dayName + `([-;]|,.*|(\pP(` + dayShape + `|\d+))+(,.*)?)`, // fri#3
 		capitals + `([-,#].*|.` + capitals + `)|...[-,]` + capitals,
 		`L|[A-Z]([-,][A-Z\d])+|WEEK(DAY|END)S?`,
 	}, "|") + `)$`)
