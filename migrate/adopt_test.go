@@ -30,14 +30,16 @@ BEGIN
   SET result = IF(ROW_COUNT() > 0, ending, NULL);
 END`
 
-// oldRecipe spells out the defaults that MySQL 5.7 gives to bare TIMESTAMP columns.
+// oldTable spells out the defaults that MySQL 5.7 gives to bare TIMESTAMP columns.
+const oldTable = `CREATE TABLE config_log_quartz (
+	id_key VARCHAR(128) NOT NULL, target_type VARCHAR(32), target_id VARCHAR(32),
+	lock_date TIMESTAMP NOT NULL DEFAULT CURRENT_TIMESTAMP ON UPDATE CURRENT_TIMESTAMP, expire_date TIMESTAMP NOT NULL DEFAULT 0,
+	created_by VARCHAR(32), created_date TIMESTAMP NOT NULL DEFAULT 0,
+	updated_by VARCHAR(32), updated_date TIMESTAMP NOT NULL DEFAULT 0) `
+
 func oldRecipe(t *testing.T, tableOptions string) *testdb.Database {
 	db := testdb.Empty(t)
-	db.Session("SET sql_mode = ''", `CREATE TABLE config_log_quartz (
-		id_key VARCHAR(128) NOT NULL, target_type VARCHAR(32), target_id VARCHAR(32),
-		lock_date TIMESTAMP NOT NULL DEFAULT CURRENT_TIMESTAMP ON UPDATE CURRENT_TIMESTAMP, expire_date TIMESTAMP NOT NULL DEFAULT 0,
-		created_by VARCHAR(32), created_date TIMESTAMP NOT NULL DEFAULT 0,
-		updated_by VARCHAR(32), updated_date TIMESTAMP NOT NULL DEFAULT 0) `+tableOptions, oldProcedure)
+	db.Session("SET sql_mode = ''", oldTable+tableOptions, oldProcedure)
 	return db
 }
 
@@ -134,15 +136,6 @@ func TestAdoptionKeepsWhatUsersAdded(t *testing.T) {
 			require.NotEqual(t, testdb.Null, lock(s, "new"))
 		})
 	}
-}
-
-func TestCallersKeepAGrantOnTheOldProcedure(t *testing.T) {
-	t.Parallel()
-	db := oldRecipe(t, "")
-	caller := db.As("UPDATE")
-	db.Run("GRANT EXECUTE ON PROCEDURE proc_dm_lock TO " + caller.Config.User)
-	require.Empty(t, up(t, db).Warnings)
-	require.NotEqual(t, testdb.Null, lock(caller.Session(), "a"))
 }
 
 func TestCallersNeverGetASecondGrantDuringAdoption(t *testing.T) {

@@ -25,12 +25,13 @@ func survivesKill(t *testing.T, name string, want []testdb.Row, kill func(*testi
 		kill(t, db)
 		up(t, db)
 		require.Equal(t, want, db.Schema())
+		require.NotContains(t, tables(db), "dblock_try_")
 		requireAdopted(t, db, before)
 	})
 }
 
-// Between them, the procedures' statements are alike, so the first and the last stand for all.
-var changesSomething = regexp.MustCompile(`CREATE TABLE|EXECUTE dblock_ddl|INSERT INTO dblock_migrations|dblock_adopt|PROCEDURE (IF EXISTS )?proc_dm_(acquire|lock|unlock)`)
+// Statements of a kind are alike, so one table and two procedures stand for all.
+var changesSomething = regexp.MustCompile(`EXISTS (dblock_migrations|dblock_runs) \(|CALL dblock_\w+\(\)$|INSERT INTO dblock_migrations|PROCEDURE (IF EXISTS )?proc_dm_lock\b|EXISTS proc_dm_acquire \*`)
 
 func TestRerunFinishesAfterAKillAtAnyStatement(t *testing.T) {
 	t.Parallel()

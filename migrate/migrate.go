@@ -9,16 +9,17 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
+	"strings"
 
-	"github.com/pressly/goose/v3"
-
-	migrations "github.com/mysqldblock/mysql-dblock/sql"
+	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
 )
 
 // ErrNewerSchema means that a later release of dblock has migrated the
 // database. Nothing was changed, and this release's calls still work on it.
 var ErrNewerSchema = errors.New("the schema is newer than this release of dblock")
+
+// selectAdopted fails unless config_log_quartz is dblock's.
+const selectAdopted = "SELECT grant_state, tick_max_attempts, run_detail FROM config_log_quartz LIMIT 0"
 
 // Result says what [Up] did.
 type Result struct {
@@ -32,40 +33,63 @@ type Result struct {
 }
 
 // Up brings the schema to this release's version. It adopts the old recipe's
-// table if there is one, keeping its rows and its live locks. It also puts back
-// procedures that are missing, as they are after restoring a default mysqldump.
+// table if there is one, keeping its rows and its live locks, or else leaves the
+// old procedure working. It also puts back procedures that are missing, as they
+// are after restoring a default mysqldump.
+//
+// On a current schema it does nothing, and needs no right but EXECUTE.
 func Up(ctx context.Context, db *sql.DB) (Result, error) {
+	return UpWithWarnings(ctx, db, func(string) {})
+}
+
+// UpWithWarnings is [Up], and also passes each warning to warn as it arises.
+// One about a grant that will be lost comes before the procedure is dropped.
+func UpWithWarnings(ctx context.Context, db *sql.DB, warn func(warning string)) (Result, error) {
 	var result Result
-	provider, err := newProvider(db)
-	if err != nil {
-		return result, err
+	note := func(warning string) {
+		result.Warnings = append(result.Warnings, warning)
+		warn(warning)
 	}
+	var u upgrade
 	// goose would make its version table before taking the lock, where nodes collide.
-	if err := locked(ctx, db, prepareVersionTable); err != nil {
+	err := locked(ctx, db, func(ctx context.Context, conn *sql.Conn) error {
+		_, err := readState(ctx, conn)
+		if denied(err) {
+			hidden, err := requireCurrent(ctx, conn, err)
+			if len(hidden) > 0 {
+				note(hiddenWarning(hidden))
+			}
+			return err
+		} else if err != nil {
+			return err
+		}
+		if u.grants, err = newKeeper(ctx, conn, note); err != nil {
+			return err
+		}
+		return prepareVersionTable(ctx, conn)
+	})
+	if err != nil || u.grants == nil {
 		return result, failure(err)
 	}
-	grants := routineGrants(ctx, db)
-	applied, err := provider.Up(ctx)
-	if partial, ok := errors.AsType[*goose.PartialError](err); ok {
-		applied = partial.Applied
-	}
-	for _, migration := range applied {
-		result.Applied = append(result.Applied, migration.Source.Path)
-	}
+	provider, err := newProvider(db, u.apply)
 	if err != nil {
 		return result, failure(err)
 	}
-	if len(applied) > 0 {
-		result.Warnings = grants.restore(ctx, db)
+	if result.Applied, err = outcome(provider.Up(ctx)); err != nil {
+		return result, failure(err)
 	}
-	return result, failure(locked(ctx, db, func(ctx context.Context, conn *sql.Conn) error {
-		warnings, err := reinstallMissing(ctx, conn)
-		result.Warnings = append(result.Warnings, warnings...)
-		if err == nil && len(applied) > 0 {
+	err = locked(ctx, db, func(ctx context.Context, conn *sql.Conn) error {
+		// Another node may have migrated down since this one's turn.
+		if state, err := readState(ctx, conn); err != nil || len(state.Pending) > 0 {
+			return err
+		}
+		err := errors.Join(reinstallMissing(ctx, conn, note), u.grants.giveBack(ctx, conn))
+		if err == nil && len(result.Applied) > 0 {
 			result.SetAside, err = countSetAside(ctx, conn)
 		}
 		return err
-	}))
+	})
+	return result, failure(err)
 }
 
 // Down removes the procedures and names the migrations that it undid. The
@@ -75,19 +99,15 @@ func Down(ctx context.Context, db *sql.DB) ([]string, error) {
 	if err != nil || state.Version == 0 {
 		return nil, err
 	}
-	provider, err := newProvider(db)
-	if err != nil {
-		return nil, err
+	provider, err := newProvider(db, nil)
+	if err == nil {
+		err = locked(ctx, db, prepareVersionTable)
 	}
-	if err := locked(ctx, db, prepareVersionTable); err != nil {
+	if err != nil {
 		return nil, failure(err)
 	}
-	undone, err := provider.DownTo(ctx, 0)
-	var names []string
-	for _, migration := range undone {
-		names = append(names, migration.Source.Path)
-	}
-	return names, failure(err)
+	undone, err := outcome(provider.DownTo(ctx, 0))
+	return undone, failure(err)
 }
 
 // Drop is [Down], and then drops the tables with every lock and run in them.
@@ -98,25 +118,14 @@ func Drop(ctx context.Context, db *sql.DB) ([]string, error) {
 		return undone, err
 	}
 	return undone, failure(locked(ctx, db, func(ctx context.Context, conn *sql.Conn) error {
-		tables := "dblock_runs, dblock_set_aside, dblock_migrations"
-		_, err := conn.ExecContext(ctx, "SELECT grant_state FROM config_log_quartz LIMIT 0")
-		if err == nil {
-			tables += ", config_log_quartz"
+		tables := append(sqltext.Tables(known()), "dblock_set_aside", "dblock_migrations", grantsTable)
+		if err := run(ctx, conn, selectAdopted); err == nil {
+			tables = append(tables, "config_log_quartz")
 		} else if !hasNumber(err, errNoTable, errNoColumn) {
 			return err
 		}
-		_, err = conn.ExecContext(ctx, "DROP TABLE IF EXISTS "+tables)
-		return err
+		return errors.Join(run(ctx, conn, "DROP TABLE IF EXISTS "+strings.Join(tables, ", ")), dropScratch(ctx, conn))
 	}))
-}
-
-func newProvider(db *sql.DB) (*goose.Provider, error) {
-	provider, err := goose.NewProvider(goose.DialectMySQL, db, migrations.FS,
-		goose.WithTableName("dblock_migrations"),
-		// Otherwise the host application's Go migrations would join ours.
-		goose.WithDisableGlobalRegistry(true),
-		goose.WithSessionLocker(&session{}))
-	return provider, failure(err)
 }
 
 func countSetAside(ctx context.Context, conn *sql.Conn) (int64, error) {
@@ -126,17 +135,4 @@ func countSetAside(ctx context.Context, conn *sql.Conn) (int64, error) {
 		return 0, nil
 	}
 	return count, err
-}
-
-func failure(err error) error {
-	if partial, ok := errors.AsType[*goose.PartialError](err); ok {
-		return fmt.Errorf("dblock: migration %s stopped, and is safe to run again: %w", partial.Failed.Source.Path, partial.Err)
-	}
-	if hasNumber(err, errNoDatabase) {
-		return fmt.Errorf("dblock: the DSN names no database: add one after the slash: %w", err)
-	}
-	if err != nil {
-		return fmt.Errorf("dblock: migrate: %w", err)
-	}
-	return nil
 }

@@ -3,6 +3,7 @@ package migrate_test
 import (
 	"bytes"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -23,8 +24,13 @@ func up(t *testing.T, db *testdb.Database) migrate.Result {
 
 func runScript(t *testing.T, db *testdb.Database) (string, error) {
 	t.Helper()
+	return runScriptFrom(t, db, 0)
+}
+
+func runScriptFrom(t *testing.T, db *testdb.Database, version int64) (string, error) {
+	t.Helper()
 	var script bytes.Buffer
-	require.NoError(t, migrate.Script(&script))
+	require.NoError(t, migrate.UpgradeScript(&script, version))
 	client := db.Tool("mysql", "--comments")
 	client.Stdin = &script
 	output, err := client.CombinedOutput()
@@ -66,9 +72,9 @@ func TestSessionSettingsNeitherShapeTheSchemaNorChange(t *testing.T) {
 	t.Parallel()
 	db := testdb.Empty(t)
 	db.Run("ALTER DATABASE CHARACTER SET latin1")
-	odd := db.With("charset=gbk&autocommit=0&sql_mode='ANSI,NO_BACKSLASH_ESCAPES'&time_zone='%2B09:00'")
+	odd := db.With("charset=gbk&sql_safe_updates=1&autocommit=0&sql_mode='ANSI,NO_BACKSLASH_ESCAPES'&time_zone='%2B09:00'")
 	odd.SetMaxOpenConns(1)
-	const settings = "SELECT CONCAT_WS(' ', CONNECTION_ID(), @@sql_mode, @@character_set_client, @@collation_connection)"
+	const settings = "SELECT CONCAT_WS(' ', CONNECTION_ID(), @@sql_mode, @@character_set_client, @@collation_connection, @@lock_wait_timeout, @@sql_safe_updates)"
 	before := odd.Value(settings)
 	up(t, odd)
 	require.Equal(t, before, odd.Value(settings))
@@ -76,13 +82,21 @@ func TestSessionSettingsNeitherShapeTheSchemaNorChange(t *testing.T) {
 	require.Equal(t, testdb.Migrated(t).Schema(), db.Schema())
 }
 
+const documentedRights = "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, CREATE ROUTINE, ALTER ROUTINE, EXECUTE"
+
+// ownerOf makes an account with these rights the old procedure's definer. MySQL 8 lets only an administrator drop root's.
+func ownerOf(db *testdb.Database, rights string) *testdb.Database {
+	owner := db.As(rights)
+	db.Run("DROP PROCEDURE proc_dm_lock")
+	db.Run(strings.Replace(oldProcedure, "CREATE", "CREATE DEFINER = "+owner.Config.User, 1))
+	return owner
+}
+
 func TestDocumentedGrantsAreEnoughToMigrate(t *testing.T) {
 	t.Parallel()
 	db := oldRecipe(t, "")
 	addOldRows(db)
-	migrator := db.As("SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, CREATE ROUTINE, ALTER ROUTINE, EXECUTE")
-	db.Run("DROP PROCEDURE proc_dm_lock") // MySQL 8 lets only an administrator drop root's
-	migrator.Run(oldProcedure)
+	migrator := ownerOf(db, documentedRights)
 	require.Len(t, up(t, migrator).Warnings, 1, "it cannot see grants on the old procedure")
 	require.NotEqual(t, testdb.Null, lock(db.As("EXECUTE").Session(), "new"))
 	_, err := migrate.Drop(t.Context(), migrator.DB)
@@ -127,14 +141,17 @@ func TestDownKeepsRowsAndOnlyDropLosesThem(t *testing.T) {
 	want := db.Schema()
 	s := db.Session()
 	lock(s, "kept")
+	rows, all := db.Rows("SELECT * FROM config_log_quartz"), tables(db)
 
 	for range 2 {
 		_, err := migrate.Down(t.Context(), db.DB)
 		require.NoError(t, err)
 	}
 	require.Empty(t, db.Rows("SELECT 1 FROM information_schema.routines WHERE routine_schema = DATABASE()"))
+	require.Equal(t, all, tables(db))
 	up(t, db)
 	require.Equal(t, want, db.Schema())
+	require.Equal(t, rows, db.Rows("SELECT * FROM config_log_quartz"))
 	require.Equal(t, testdb.Null, lock(s, "kept"))
 
 	_, err := migrate.Drop(t.Context(), db.DB)
@@ -148,15 +165,6 @@ func TestDropLeavesARecipeThatWasNeverAdopted(t *testing.T) {
 	_, err := migrate.Drop(t.Context(), db.DB)
 	require.NoError(t, err)
 	require.NotEqual(t, testdb.Null, lock(db.Session(), "a"))
-}
-
-func TestForeignTableOfThatNameIsRefusedBeforeAnythingIsLost(t *testing.T) {
-	t.Parallel()
-	db := oldRecipe(t, "")
-	db.Session("SET sql_mode = ''", "ALTER TABLE config_log_quartz DROP COLUMN created_date")
-	_, err := migrate.Up(t.Context(), db.DB)
-	require.ErrorContains(t, err, "created_date")
-	require.Contains(t, db.Rows("SHOW CREATE PROCEDURE proc_dm_lock")[0]["Create Procedure"], "old style")
 }
 
 func TestUpPutsBackMissingProcedures(t *testing.T) {
@@ -174,4 +182,33 @@ func TestUpPutsBackMissingProcedures(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []string{"these procedures were missing, and have been installed again: proc_dm_lock, proc_dm_renew"}, result.Warnings)
 	require.Equal(t, want, db.Schema())
+}
+
+func TestAnAccountWithOnlyExecuteSucceedsExactlyOnACurrentSchema(t *testing.T) {
+	t.Parallel()
+	db := oldRecipe(t, "")
+	caller, single := db.As("EXECUTE"), db.As("USAGE")
+	requireRefused := func(account *testdb.Database) {
+		t.Helper()
+		_, err := migrate.Up(t.Context(), account.DB)
+		require.ErrorContains(t, err, `run "dblock migrate up" as the migrating account`)
+		require.Error(t, check(t, account).Obstacle)
+	}
+	db.Run("GRANT EXECUTE ON PROCEDURE proc_dm_lock TO " + single.Config.User)
+	requireRefused(caller)
+	requireRefused(single)
+	db.Install(lastRelease)
+	requireRefused(caller)
+
+	up(t, db)
+	require.Zero(t, up(t, caller))
+	require.Zero(t, check(t, caller))
+	db.Run("GRANT EXECUTE ON PROCEDURE proc_dm_acquire TO " + single.Config.User)
+	require.Regexp(t, "hidden from this account.* proc_dm_renew", up(t, single).Warnings[0])
+
+	db.Run("DROP PROCEDURE proc_dm_now")
+	requireRefused(caller)
+	db.Run("ALTER PROCEDURE proc_dm_renew COMMENT 'dblock schema 9999'")
+	_, err := migrate.Up(t.Context(), caller.DB)
+	require.ErrorIs(t, err, migrate.ErrNewerSchema)
 }

@@ -11,17 +11,23 @@ import (
 // A named lock belongs to the whole server, and its name has at most 64 characters.
 const lockName = "CONCAT('dblock_migrate_', HEX(CRC32(IFNULL(DATABASE(), ''))))"
 
+const commit = "COMMIT AND NO CHAIN NO RELEASE"
+
 // session makes migrations take turns, and gives the connection back to the
 // application's pool as it was. The lock is on the connection that runs the
 // DDL, so it lasts until a killed client's last statement has really ended.
 type session struct {
 	mode, client, collation string
+	// limits is the rest of what a migration sets, as assignments.
+	limits string
 }
 
 // SessionLock is half of goose's SessionLocker.
 func (s *session) SessionLock(ctx context.Context, conn *sql.Conn) error {
-	err := conn.QueryRowContext(ctx, "SELECT @@sql_mode, @@character_set_client, @@collation_connection").
-		Scan(&s.mode, &s.client, &s.collation)
+	err := conn.QueryRowContext(ctx, `SELECT @@sql_mode, @@character_set_client, @@collation_connection,
+		CONCAT('lock_wait_timeout = ', @@lock_wait_timeout, ', innodb_lock_wait_timeout = ', @@innodb_lock_wait_timeout,
+		       ', group_concat_max_len = ', @@group_concat_max_len, ', sql_safe_updates = ', @@sql_safe_updates + 0)`).
+		Scan(&s.mode, &s.client, &s.collation, &s.limits)
 	if err != nil {
 		return err
 	}
@@ -35,7 +41,7 @@ func (s *session) SessionLock(ctx context.Context, conn *sql.Conn) error {
 		}
 	}
 	// With autocommit off, the session may have a snapshot from before its turn.
-	if _, err = conn.ExecContext(ctx, "COMMIT AND NO CHAIN NO RELEASE"); err == nil {
+	if _, err = conn.ExecContext(ctx, commit); err == nil {
 		err = refuseNewer(ctx, conn)
 	}
 	if err != nil {
@@ -48,8 +54,8 @@ func (s *session) SessionLock(ctx context.Context, conn *sql.Conn) error {
 func (s *session) SessionUnlock(ctx context.Context, conn *sql.Conn) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	_, ended := conn.ExecContext(ctx, "COMMIT AND NO CHAIN NO RELEASE")
-	_, restored := conn.ExecContext(ctx, "SET sql_mode = ?, character_set_client = ?, collation_connection = ?",
+	_, ended := conn.ExecContext(ctx, commit)
+	_, restored := conn.ExecContext(ctx, "SET sql_mode = ?, character_set_client = ?, collation_connection = ?, "+s.limits,
 		s.mode, s.client, s.collation)
 	_, released := conn.ExecContext(ctx, "DO RELEASE_LOCK("+lockName+")")
 	if hasNumber(released, errNotSupported) {

@@ -3,23 +3,23 @@ package migrate
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
-	"slices"
-
-	"github.com/go-sql-driver/mysql"
+	"sync"
 
 	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
 	migrations "github.com/mysqldblock/mysql-dblock/sql"
 )
 
-const (
-	errDenied       = 1044
-	errNoDatabase   = 1046
-	errNoColumn     = 1054
-	errNoTable      = 1146
-	errNotSupported = 1235
-)
+// known has this release's migrations. Their versions count from 1, without a gap.
+var known = sync.OnceValue(func() []sqltext.Migration {
+	all, err := sqltext.Migrations(migrations.FS)
+	if err != nil {
+		panic(err) // they are embedded, and tested
+	}
+	return all
+})
+
+func latest() int64 { return int64(len(known())) }
 
 // The table is as goose makes it. A kill can leave it without its row for
 // version 0, and goose then refuses to go on.
@@ -33,6 +33,7 @@ const (
 )`
 	recordVersion = `INSERT INTO dblock_migrations (version_id, is_applied) SELECT %[1]d, TRUE FROM DUAL
  WHERE NOT EXISTS (SELECT 1 FROM dblock_migrations WHERE version_id = %[1]d)`
+	selectVersion = "SELECT IFNULL(MAX(version_id), 0) FROM dblock_migrations WHERE is_applied"
 )
 
 // State compares a database's schema with this release.
@@ -57,36 +58,36 @@ func Status(ctx context.Context, db *sql.DB) (State, error) {
 	return state, failure(err)
 }
 
-type rowReader interface {
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
-}
-
 // readState does without goose's Status, which creates the table and needs parseTime.
-func readState(ctx context.Context, db rowReader) (State, error) {
-	var state State
-	err := db.QueryRowContext(ctx, "SELECT IFNULL(MAX(version_id), 0) FROM dblock_migrations WHERE is_applied").Scan(&state.Version)
+func readState(ctx context.Context, conn connection) (State, error) {
+	state := State{Latest: latest()}
+	err := conn.QueryRowContext(ctx, selectVersion).Scan(&state.Version)
 	if err != nil && !hasNumber(err, errNoTable) {
 		return state, err
 	}
-	known, err := sqltext.Migrations(migrations.FS)
-	for _, migration := range known {
-		state.Latest = migration.Version
+	for _, migration := range known() {
 		if migration.Version <= state.Version {
 			state.Applied = append(state.Applied, migration.Name)
 		} else {
 			state.Pending = append(state.Pending, migration.Name)
 		}
 	}
-	return state, err
+	return state, nil
 }
 
+// refuseNewer lets an account that may not read the version pass, since it can change nothing either.
 func refuseNewer(ctx context.Context, conn *sql.Conn) error {
 	state, err := readState(ctx, conn)
-	if err == nil && state.Version > state.Latest {
-		return fmt.Errorf("%w (version %d, against %d) and was left alone: migrate it with the newer release",
-			ErrNewerSchema, state.Version, state.Latest)
+	if denied(err) {
+		return nil
+	} else if err == nil && state.Version > state.Latest {
+		return newer(state.Version)
 	}
 	return err
+}
+
+func newer(version int64) error {
+	return fmt.Errorf("%w (version %d, against %d) and was left alone: migrate it with the newer release", ErrNewerSchema, version, latest())
 }
 
 func prepareVersionTable(ctx context.Context, conn *sql.Conn) error {
@@ -96,14 +97,5 @@ func prepareVersionTable(ctx context.Context, conn *sql.Conn) error {
 	if ready || (err != nil && !hasNumber(err, errNoTable)) {
 		return err
 	}
-	if _, err := conn.ExecContext(ctx, createVersionTable); err != nil {
-		return err
-	}
-	_, err = conn.ExecContext(ctx, fmt.Sprintf(recordVersion, 0))
-	return err
-}
-
-func hasNumber(err error, numbers ...uint16) bool {
-	server, ok := errors.AsType[*mysql.MySQLError](err)
-	return ok && slices.Contains(numbers, server.Number)
+	return run(ctx, conn, createVersionTable, fmt.Sprintf(recordVersion, 0))
 }

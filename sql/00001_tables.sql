@@ -304,7 +304,7 @@ BEGIN
       IF @dblock_refusal IS NOT NULL THEN LEAVE rehearsal; END IF;
 
       SET v_step = 'changing a copy of config_log_quartz';
-      DROP TABLE IF EXISTS dblock_try_config_log_quartz;
+      DROP TABLE IF EXISTS dblock_try_config_log_quartz, dblock_try_set_aside, dblock_try_twins;
       SET v_copied = TRUE;
       BEGIN
         DECLARE EXIT HANDLER FOR 1173, 3750 BEGIN
@@ -320,12 +320,12 @@ BEGIN
       CALL dblock_run(CONCAT('ALTER TABLE dblock_try_config_log_quartz ', @dblock_alter));
       CALL dblock_plan('config_log_quartz');
 
-      -- A duplicate name is expected. A clash in another unique key must fail, which the NULL sees to.
+      -- A duplicate name is expected. A clash in another unique key must fail, which a token out of range sees to.
       SET v_step = 'converting the rows of config_log_quartz';
       CALL dblock_run(CONCAT('INSERT INTO dblock_try_config_log_quartz (', @dblock_columns, ') SELECT ', @dblock_columns, '
         FROM config_log_quartz q WHERE ', @dblock_usable, '
         ON DUPLICATE KEY UPDATE token = IF(dblock_try_config_log_quartz.target_type = VALUES(target_type)
-                                       AND dblock_try_config_log_quartz.target_id = VALUES(target_id), 0, NULL)'));
+                                       AND dblock_try_config_log_quartz.target_id = VALUES(target_id), 0, 1e19)'));
       CALL dblock_try_triggers();
       IF @dblock_refusal IS NOT NULL THEN LEAVE rehearsal; END IF;
 
@@ -355,7 +355,7 @@ BEGIN
     SET @dblock_refusal = 'this MariaDB has no innodb_snapshot_isolation, which the procedures set. Upgrade it to 11.4.2 or later';
   ELSEIF @dblock_errno = 1503 THEN
     SET @dblock_refusal = 'the names cannot be the primary key of these partitions. Merge them: ALTER TABLE config_log_quartz REMOVE PARTITIONING;';
-  ELSEIF @dblock_errno = 1048 AND LOCATE('token', @dblock_refusal) THEN
+  ELSEIF @dblock_errno = 1264 AND LOCATE('token', @dblock_refusal) THEN
     SET @dblock_refusal = 'two rows would clash in a unique key of yours, once case and accents do not matter. Change one, or drop the key';
   ELSEIF @dblock_errno = 1364 THEN
     SELECT IFNULL(CONCAT('a new lock has no value for the column ', GROUP_CONCAT(column_name SEPARATOR ', '), '. Give it one: ALTER TABLE config_log_quartz ',

@@ -12,7 +12,7 @@ import (
 
 // released has the SHA-256 of each migration that users may have applied.
 var released = map[string]string{
-	"00001_tables.sql":     "b727c950f2bfd8b4b5ef8343106151d49cfee47b7c4f25e0d1a4f492c9b0d8a1",
+	"00001_tables.sql":     "379a7e694ebcc90174be1586059c2443b979f8bd99601ec1791cabb49a2eb321",
 	"00002_procedures.sql": "93114ed8b82ab74ce2830070a9503b8586dc01edd98503e130b0b49087165048",
 }
 

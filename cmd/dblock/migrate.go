@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
 	"github.com/mysqldblock/mysql-dblock/migrate"
 )
 
@@ -15,10 +17,10 @@ func (a *app) migrateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "migrate",
 		Short:   "Install, upgrade or remove the tables and procedures",
-		Example: "  dblock migrate up\n  dblock migrate script | mysql --comments shop",
+		Example: "  dblock migrate check\n  dblock migrate up\n  dblock migrate script | mysql --comments shop",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("migrate needs one of up, down, status and script")
+			return errors.New("migrate needs one of check, up, down, status, script and export")
 		},
 	}
 	var dropData bool
@@ -32,6 +34,15 @@ func (a *app) migrateCommand() *cobra.Command {
 		},
 	}
 	down.Flags().BoolVar(&dropData, "drop-data", false, "also drop the tables, with every lock and run in them")
+	var from int64
+	script := &cobra.Command{
+		Use:     "script",
+		Short:   "Print the SQL of \"migrate up\" for the mysql client, without connecting",
+		Example: "  dblock migrate script | mysql --comments shop\n  dblock migrate script --from 2 > upgrade.sql",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return migrate.UpgradeScript(cmd.OutOrStdout(), from) },
+	}
+	script.Flags().Int64Var(&from, "from", 0, "print only the upgrade from this schema `VERSION`")
 	cmd.AddCommand(&cobra.Command{
 		Use:   "up",
 		Short: "Bring the schema up to date",
@@ -46,22 +57,29 @@ and live locks. Any number of nodes may do this at once, and again after a kill.
 		Example: "  dblock migrate status",
 		Args:    cobra.NoArgs,
 		RunE:    func(*cobra.Command, []string) error { return a.withDatabase(nil, migrateStatus) },
-	}, &cobra.Command{
-		Use:     "script",
-		Short:   "Print the SQL of \"migrate up\" for the mysql client, without connecting",
-		Example: "  dblock migrate script | mysql --comments shop",
+	}, script, &cobra.Command{
+		Use:   "check",
+		Short: "Say what \"migrate up\" would do, and exit 1 if it would fail",
+		Long: `Say what "migrate up" would do as this account, and exit 1 if it would fail.
+It rehearses on copies of the tables, and changes nothing that stays.`,
+		Example: "  dblock migrate check && dblock migrate up",
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return migrate.Script(cmd.OutOrStdout()) },
+		RunE:    func(*cobra.Command, []string) error { return a.withDatabase(nil, migrateCheck) },
+	}, &cobra.Command{
+		Use:   "export DIR",
+		Short: "Add the migrations to your own goose folder, without connecting",
+		Long: `Add the migrations to your own goose folder, numbered after its last file and in
+its style. Run it again after upgrading dblock, and it adds only the new ones.`,
+		Example: "  dblock migrate export migrations",
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(_ *cobra.Command, args []string) error { return migrateExport(args[0]) },
 	})
 	return cmd
 }
 
 func migrateUp(ctx context.Context, db *connect.Database) error {
-	result, err := migrate.Up(ctx, db.DB)
+	result, err := migrate.UpWithWarnings(ctx, db.DB, func(warning string) { say("warning: %s", warning) })
 	printEach("applied", result.Applied)
-	for _, warning := range result.Warnings {
-		say("warning: %s", warning)
-	}
 	switch {
 	case errors.Is(err, migrate.ErrNewerSchema):
 		// This release works on a newer schema, so a node that has not been upgraded can still start.
@@ -75,6 +93,46 @@ func migrateUp(ctx context.Context, db *connect.Database) error {
 		fmt.Printf("rows moved to the table dblock_set_aside (duplicates, or with NULL or over-long names): %d\n", result.SetAside)
 	}
 	return nil
+}
+
+func migrateCheck(ctx context.Context, db *connect.Database) error {
+	plan, err := migrate.Check(ctx, db.DB)
+	if errors.Is(err, migrate.ErrNewerSchema) {
+		fmt.Println(`the schema is newer than this release's: "dblock migrate up" would do nothing`)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	printEach("would apply", plan.Pending)
+	if plan.SetAside > 0 {
+		fmt.Printf("rows that would move to the table dblock_set_aside (duplicates, or with NULL or over-long names): %d\n", plan.SetAside)
+	}
+	if len(plan.Lacking) > 0 {
+		fmt.Println("rights that this account lacks on the database:", strings.Join(plan.Lacking, ", "))
+	}
+	printEach("warning:", plan.Warnings)
+	switch {
+	case plan.Obstacle != nil:
+		printEach(`"dblock migrate up" would fail:`, strings.Split(plan.Obstacle.Error(), "\n"))
+		return exitError{status: 1}
+	case len(plan.Pending) == 0:
+		fmt.Println("the schema is up to date")
+	default:
+		fmt.Println(`nothing was found that would stop "dblock migrate up"`)
+	}
+	return nil
+}
+
+func migrateExport(dir string) error {
+	if dir == "" {
+		return errors.New("the folder's name is empty")
+	}
+	written, err := migrate.Export(dir)
+	printEach("wrote", written)
+	if err == nil && len(written) == 0 {
+		fmt.Println("the folder has all of dblock's migrations")
+	}
+	return err
 }
 
 func migrateDown(ctx context.Context, db *connect.Database, dropData bool) error {
@@ -110,6 +168,6 @@ func migrateStatus(ctx context.Context, db *connect.Database) error {
 
 func printEach(label string, names []string) {
 	for _, name := range names {
-		fmt.Println(label, name)
+		fmt.Println(label, plain.Text(name))
 	}
 }

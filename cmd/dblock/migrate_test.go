@@ -77,3 +77,27 @@ func TestRunOnAnUnmigratedDatabaseSaysWhatToRun(t *testing.T) {
 	message := `dblock: proc_dm_begin_run is not installed in database "` + h.db.Config.DBName + `": run "dblock migrate up"` + "\n"
 	require.Equal(t, result{exitFailure, "", message}, h.run("run", "job", "--wait", "--", "echo", "ran"))
 }
+
+func TestMigrateCheckSaysWhatUpWouldDoAndExits1IfItWouldFail(t *testing.T) {
+	t.Parallel()
+	h := newHost(t).on(testdb.Empty(t))
+	h.db.Run(`CREATE TABLE config_log_quartz (id_key VARCHAR(40), target_type VARCHAR(32), target_id VARCHAR(32), owner INT,
+		lock_date TIMESTAMP NULL, expire_date TIMESTAMP NULL,
+		created_by VARCHAR(32), created_date TIMESTAMP NULL, updated_by VARCHAR(32), updated_date TIMESTAMP NULL)`)
+	h.db.Run("INSERT INTO config_log_quartz (id_key, target_type, target_id) VALUES (1, 'a', 'b'), (2, 'a', 'b')")
+	r := h.run("migrate", "check")
+	require.Equal(t, 1, r.status)
+	require.Regexp(t, "would fail: .*owner.*ALTER TABLE", r.stdout)
+
+	h.db.Run("ALTER TABLE config_log_quartz DROP owner")
+	require.Regexp(t, `^would apply 00001_(?s).*dblock_set_aside .*: 1\nnothing was found`, h.ok("migrate", "check"))
+	require.Len(t, h.db.Rows("SHOW TABLES"), 1)
+}
+
+func TestMigrateExportNeedsNoDatabase(t *testing.T) {
+	t.Parallel()
+	h, dir := newHost(t), t.TempDir()
+	require.Contains(t, h.ok("migrate", "export", dir), "wrote "+dir+"/00001_dblock_1_tables.sql\n")
+	require.Equal(t, "the folder has all of dblock's migrations\n", h.ok("migrate", "export", dir))
+	h.fails("not a directory", "migrate", "export", dir+"/00001_dblock_1_tables.sql")
+}

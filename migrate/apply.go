@@ -1,0 +1,118 @@
+package migrate
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/pressly/goose/v3"
+
+	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
+)
+
+// newProvider has goose choose the migrations, take the turn and record the versions. Their statements
+// are run here, since there is work to do between the dropping of a procedure and its creation.
+func newProvider(db *sql.DB, up func(context.Context, connection, sqltext.Migration) error) (*goose.Provider, error) {
+	var migrations []*goose.Migration
+	for _, migration := range known() {
+		migrations = append(migrations, goose.NewGoMigration(migration.Version,
+			&goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error { return up(ctx, tx, migration) }},
+			&goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error { return run(ctx, tx, migration.Undo...) }}))
+	}
+	return goose.NewProvider(goose.DialectMySQL, db, nil,
+		goose.WithGoMigrations(migrations...),
+		goose.WithTableName("dblock_migrations"),
+		// Otherwise the host application's Go migrations would join ours.
+		goose.WithDisableGlobalRegistry(true),
+		goose.WithSessionLocker(&session{}))
+}
+
+// outcome names the migrations that goose has run, and says why it stopped.
+func outcome(results []*goose.MigrationResult, err error) (names []string, _ error) {
+	if partial, ok := errors.AsType[*goose.PartialError](err); ok {
+		results, err = partial.Applied, stopped(known()[partial.Failed.Source.Version-1].Name, partial.Err)
+	}
+	for _, result := range results {
+		names = append(names, known()[result.Source.Version-1].Name)
+	}
+	return names, err
+}
+
+// upgrade is one call of [Up].
+type upgrade struct {
+	grants *keeper
+	begun  bool
+	// saved is set while grants wait to be given again.
+	saved bool
+}
+
+func (u *upgrade) apply(ctx context.Context, conn connection, migration sqltext.Migration) error {
+	if !u.begun {
+		u.begun = true
+		if err := u.grants.foresee(ctx, conn, known()[migration.Version-1:]); err != nil {
+			return err
+		}
+	}
+	var old [][]string
+	if migration.Version == 1 {
+		old, _ = read(ctx, conn, "SHOW CREATE PROCEDURE proc_dm_lock") // most databases have none
+	}
+	for _, statement := range migration.Statements {
+		if err := u.step(ctx, conn, statement); err != nil {
+			return u.recover(ctx, conn, old, err)
+		}
+	}
+	return nil
+}
+
+func (u *upgrade) step(ctx context.Context, conn connection, statement string) error {
+	if name := sqltext.Drops(statement, u.grants.mariaDB); name != "" {
+		saved, err := u.grants.save(ctx, conn, name)
+		if err != nil {
+			return err
+		}
+		u.saved = u.saved || saved
+	}
+	err := runStep(ctx, conn, statement)
+	if err == nil && u.saved && sqltext.Creates(statement) != "" {
+		return u.grants.giveBack(ctx, conn)
+	}
+	return err
+}
+
+// recover does what it can after a statement has failed, and returns that failure. If the connection has gone,
+// so has the chance, and the next run takes over.
+func (u *upgrade) recover(ctx context.Context, conn connection, old [][]string, cause error) error {
+	if restoreRecipe(ctx, conn, old) {
+		u.grants.warn("the old proc_dm_lock had been dropped, and has been put back")
+	}
+	_ = u.grants.giveBack(ctx, conn)
+	_ = dropScratch(ctx, conn)
+	if denied(cause) {
+		if lacking := lackingRights(ctx, conn); len(lacking) > 0 {
+			return fmt.Errorf("%w: this account lacks %s on the database", cause, strings.Join(lacking, ", "))
+		}
+	}
+	return cause
+}
+
+// restoreRecipe creates the old procedure again from its SHOW CREATE, if the adoption met something
+// that its rehearsal could not, such as a full disk. The table is then as that procedure knows it.
+func restoreRecipe(ctx context.Context, conn connection, shown [][]string) bool {
+	if len(shown) == 0 || !hasNumber(run(ctx, conn, "SHOW CREATE PROCEDURE proc_dm_lock"), errNoRoutine) ||
+		!hasNumber(run(ctx, conn, selectAdopted), errNoColumn) {
+		return false
+	}
+	mode, create, collation := shown[0][1], shown[0][2], shown[0][4]
+	// The text is sent back in the character set that it was read in.
+	if run(ctx, conn, fmt.Sprintf("SET sql_mode = '%s', character_set_client = @@character_set_results, collation_connection = %s", mode, collation)) != nil {
+		return false
+	}
+	err := run(ctx, conn, create)
+	if _, rest, found := strings.Cut(create, " PROCEDURE "); found && hasNumber(err, errNeedsPrivilege) {
+		err = run(ctx, conn, "CREATE PROCEDURE "+rest) // with this account as its definer
+	}
+	return err == nil
+}
