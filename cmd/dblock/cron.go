@@ -47,10 +47,13 @@ SIGHUP reads the file again. SIGTERM lets running jobs finish, and a second one 
 			if utf8.RuneCountInString(config.Owner) > 255 {
 				return errors.New("--owner is too long: give at most 255 characters")
 			}
+			if config.MaxJobs < 0 {
+				return fmt.Errorf("--max-jobs is %d: give 1 or more, or 0 for no limit", config.MaxJobs)
+			}
 			if a.MaxConnections < 2 {
 				return fmt.Errorf("--max-connections is %d: give 2 or more, since one is kept for renewals", a.MaxConnections)
 			}
-			for _, name := range []string{"on-failure", "listen", "log-format", "shutdown-timeout"} {
+			for _, name := range []string{"on-failure", "listen", "log-format", "shutdown-timeout", "max-jobs"} {
 				if cmd.Flags().Changed("run") && cmd.Flags().Changed(name) {
 					return fmt.Errorf("--run runs the job in the foreground, where --%s has no effect: leave it out", name)
 				}
@@ -95,6 +98,7 @@ SIGHUP reads the file again. SIGTERM lets running jobs finish, and a second one 
 	flags.StringVar(&logFormat, "log-format", "text", "the form of logs and output: `text|json`")
 	flags.StringVar(&config.Owner, "owner", "", "the `LABEL` for status and history (default HOST:PID)")
 	flags.Var(durationFlag{&config.ShutdownTimeout}, "shutdown-timeout", "how long running jobs may go on after SIGTERM")
+	flags.IntVar(&config.MaxJobs, "max-jobs", 0, "run at most `N` jobs at once on this host (default no limit)")
 	flags.IntVar(&a.MaxConnections, "max-connections", connect.DefaultMaxConnections, "use at most `N` connections to the database")
 	flags.BoolVar(&config.RecordOutput, "record-output", false, recordOutputUsage)
 	cmd.MarkFlagsMutuallyExclusive("check", "run")

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 )
 
 const defaultHistoryLimit = 50
@@ -25,29 +26,43 @@ type runJSON struct {
 }
 
 func (a *app) historyCommand() *cobra.Command {
-	var asJSON bool
+	var asJSON, failed, skipped bool
 	var limit uint32
 	cmd := &cobra.Command{
 		Use:     "history [NAME | TYPE/]",
 		Short:   "Show runs, newest first: when, where, how long and how they ended",
-		Example: "  dblock history backup\n  dblock history report/ -n 0 --json",
+		Example: "  dblock history backup\n  dblock history --failed\n  dblock history --skipped backup\n  dblock history report/ -n 0 --json",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: a.onLocks(parseMatch, func(ctx context.Context, locks *dblock.Client, match dblock.Key) error {
-			count, err := runListing.print(asJSON, func(yield func(dblock.Run) error) error {
-				return locks.EachRun(ctx, match, int(limit), yield)
-			})
+			what, each := "run", locks.EachRun
+			if failed {
+				what, each = "failed run", fleet.New(locks).Failures
+			}
+			var count int
+			var err error
+			if skipped {
+				what = "skip"
+				count, err = skipListing.print(asJSON, func(yield func(fleet.Skip) error) error {
+					return fleet.New(locks).Skips(ctx, match, int(limit), yield)
+				})
+			} else {
+				count, err = runListing.print(asJSON, func(yield func(dblock.Run) error) error { return each(ctx, match, int(limit), yield) })
+			}
 			switch {
 			case err != nil || asJSON:
 			case count == 0:
-				sayNone("run", match)
+				sayNone(what, match)
 			case count == int(limit) && limit == defaultHistoryLimit:
-				say("these are the newest %d runs: -n 0 shows all", limit)
+				say("these are the newest %d %ss: -n 0 shows all", limit, what)
 			}
 			return err
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
 	cmd.Flags().Uint32VarP(&limit, "limit", "n", defaultHistoryLimit, "show at most `N` runs, or all for 0")
+	cmd.Flags().BoolVar(&failed, "failed", false, "show only runs that failed or were abandoned")
+	cmd.Flags().BoolVar(&skipped, "skipped", false, "show the ticks that were skipped, and why, in place of runs")
+	cmd.MarkFlagsMutuallyExclusive("failed", "skipped")
 	return cmd
 }
 
@@ -62,5 +77,24 @@ var runListing = listing[dblock.Run]{
 	},
 	object: func(r dblock.Run) any {
 		return runJSON{r.Key.Type, r.Key.ID, epochMS(r.Tick), r.Attempt, r.Owner, epochMS(r.Started), epochMS(r.Ended), r.Outcome, orNull(r.Detail)}
+	},
+}
+
+type skipJSON struct {
+	Type        string `json:"target_type"`
+	ID          string `json:"target_id"`
+	FirstTickMS *int64 `json:"first_tick_ms"`
+	TickMS      *int64 `json:"tick_ms"`
+	Count       int64  `json:"count"`
+	Reason      string `json:"reason"`
+}
+
+var skipListing = listing[fleet.Skip]{
+	header: []string{"NAME", "FIRST TICK", "LAST TICK", "COUNT", "REASON"},
+	row: func(s fleet.Skip) []string {
+		return []string{s.Key.String(), formatTime(s.First), formatTime(s.Last), strconv.FormatInt(s.Count, 10), s.Reason}
+	},
+	object: func(s fleet.Skip) any {
+		return skipJSON{s.Key.Type, s.Key.ID, epochMS(s.First), epochMS(s.Last), s.Count, s.Reason}
 	},
 }

@@ -18,12 +18,14 @@ type listing[T any] struct {
 	header []string
 	row    func(T) []string
 	object func(T) any
+	// paint, if set, adds colour to a cell.
+	paint func(column int, cell string) string
 }
 
 // print prints what each yields, and counts it. After an error, what was printed is left unfinished.
 func (l listing[T]) print(asJSON bool, each func(yield func(T) error) error) (count int, err error) {
 	out := bufio.NewWriter(os.Stdout)
-	table, array := newTable(out, l.header), newArray(out)
+	table, array := &table{out: out, paint: l.paint, widths: make([]int, len(l.header)), rows: [][]string{l.header}}, newArray(out)
 	err = each(func(item T) error {
 		if count++; asJSON {
 			return array.add(l.object(item))
@@ -58,12 +60,9 @@ const tableBlock = 10000
 // A table aligns rows under a header. Cells may hold anyone's text.
 type table struct {
 	out    *bufio.Writer
+	paint  func(column int, cell string) string
 	widths []int
 	rows   [][]string
-}
-
-func newTable(out *bufio.Writer, header []string) *table {
-	return &table{out: out, widths: make([]int, len(header)), rows: [][]string{header}}
 }
 
 func (t *table) add(row []string) error {
@@ -83,12 +82,16 @@ func (t *table) flush() error {
 		}
 	}
 	for _, row := range t.rows {
-		last := len(row) - 1
-		for i, cell := range row[:last] {
-			_, _ = t.out.WriteString(cell) // Flush reports an error
-			_, _ = t.out.WriteString(strings.Repeat(" ", t.widths[i]+2-utf8.RuneCountInString(cell)))
+		for i, cell := range row {
+			gap := "\n"
+			if i < len(row)-1 {
+				gap = strings.Repeat(" ", t.widths[i]+2-utf8.RuneCountInString(cell))
+			}
+			if t.paint != nil {
+				cell = t.paint(i, cell)
+			}
+			_, _ = t.out.WriteString(cell + gap) // Flush reports an error
 		}
-		_, _ = t.out.WriteString(row[last] + "\n")
 	}
 	t.rows = t.rows[:0]
 	return t.out.Flush()

@@ -15,6 +15,7 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/cli/job"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 )
 
 // Exit statuses of dblock's own. They are those of timeout(1) and env(1).
@@ -38,6 +39,7 @@ func (e exitError) Error() string { return fmt.Sprint(e.err) }
 
 func main() {
 	process.Init()
+	fleet.Version = buildVersion()
 	root := newRoot()
 	root.SetArgs(joinWait(os.Args[1:]))
 	err := root.Execute()
@@ -45,7 +47,9 @@ func main() {
 		return
 	}
 	exit, ok := errors.AsType[exitError](err)
-	if !ok {
+	if _, refused := errors.AsType[fleet.Refusal](err); refused {
+		exit = exitError{1, err}
+	} else if !ok {
 		exit = exitError{exitFailure, err}
 	}
 	if exit.err != nil {
@@ -81,7 +85,8 @@ dblock's own failures exit with status 125.`,
 		Example: `  export DBLOCK_DSN='mysql://app:secret@db.example.com/shop'
   dblock migrate up
   dblock run report/daily -- ./report.sh
-  dblock cron /etc/dblock/crontab`,
+  dblock cron /etc/dblock/crontab
+  dblock jobs`,
 		Version:       buildVersion(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -102,6 +107,7 @@ dblock's own failures exit with status 125.`,
 	flags.Var(textFlag{&a.Cert}, "tls-cert", "use TLS, with the client certificate in the PEM `FILE`")
 	flags.Var(textFlag{&a.Key}, "tls-key", "the client certificate's key, in the PEM `FILE`")
 	root.AddCommand(a.migrateCommand(), a.runCommand(), a.cronCommand(), nextCommand(), a.statusCommand(), a.historyCommand(),
+		a.jobsCommand(), a.nodesCommand(), a.triggerCommand(), a.cancelCommand(), a.forgetCommand(),
 		a.unlockCommand(), a.pauseCommand(), a.resumeCommand(), a.pruneCommand(), a.doctorCommand())
 	refuseUnknownTopics(root)
 	return root

@@ -37,7 +37,7 @@ func (a *app) runOnce(once job.Once, m manner) error {
 		return exitError{status: stopped.Die()}
 	case errors.Is(err, dblock.ErrExhausted):
 		return exitError{1, fmt.Errorf("%w: it is exhausted; a higher --attempts runs it again", err)}
-	case refused && (m.verbose || isTerminal(os.Stderr)):
+	case refused && (m.verbose || once.Rerun || isTerminal(os.Stderr)):
 		return exitError{int(m.refusedStatus), err}
 	case refused: // cron would mail any noise
 		return exitError{status: int(m.refusedStatus)}

@@ -37,11 +37,12 @@ The run is recorded in the lock's history.
 If the lock is held or paused, or the tick is done, nothing runs, and only a
 terminal is told why. Otherwise the exit status is the command's, or 124 for a
 timeout, 125 for a lost lock or another failure of dblock's, 126 or 127 for a
-command that cannot be run or found, and 1 for an exhausted tick.
+command that cannot be run or found, and 1 for a tick that may not run again.
 
 The command gets DBLOCK_TYPE, DBLOCK_ID, DBLOCK_TOKEN, DBLOCK_TICK and DBLOCK_ATTEMPT.`,
 		Example: `  dblock run report/daily -- ./report.sh --all
   dblock run --wait 10m deploy -- ./deploy.sh
+  dblock run backup --tick 2027-03-01T02:00:00Z --rerun -- backup.sh
 
   # In every host's crontab. Outside -c, the redirection would happen on each of them.
   0 2 * * * dblock run --schedule '0 2 * * *' backup -c 'backup.sh > /srv/backup.log'`,
@@ -65,6 +66,7 @@ The command gets DBLOCK_TYPE, DBLOCK_ID, DBLOCK_TOKEN, DBLOCK_TICK and DBLOCK_AT
 	flags.StringVar(&f.schedule, "schedule", "", "run once for the current tick of the cron expression `EXPR`")
 	flags.Var(&f.zone, "zone", "the zone of --schedule (default UTC)")
 	flags.Var(&f.tick, "tick", "run once for this tick: RFC 3339, or epoch milliseconds")
+	flags.BoolVar(&f.Rerun, "rerun", false, "run --tick once more, if it failed, was abandoned or was skipped")
 	flags.IntVar(&f.Attempts, "attempts", 1, "let a tick that failed be run up to `N` times in all")
 	flags.StringVar(&f.Owner, "owner", "", "the `LABEL` for status and history (default HOST:PID)")
 	flags.BoolVar(&f.RecordOutput, "record-output", false, recordOutputUsage)
@@ -98,8 +100,14 @@ func (f *runFlags) complete(cmd *cobra.Command, args []string) (err error) {
 	switch {
 	case f.onLost != "stop" && f.onLost != "continue":
 		return fmt.Errorf("--on-lost is %q: give stop or continue", f.onLost)
+	case f.Attempts < 1:
+		return fmt.Errorf("--attempts is %d: give 1 or more", f.Attempts)
 	case given("schedule") && given("tick"):
 		return errors.New("give --schedule or --tick, not both")
+	case f.Rerun && !given("tick"):
+		return errors.New("--rerun needs --tick, the tick to run once more")
+	case f.Rerun && given("attempts"):
+		return errors.New("--rerun runs the tick once, so --attempts has no effect: leave it out")
 	case given("zone") && !given("schedule"):
 		return errors.New("--zone is the zone of --schedule, and needs it")
 	case given("attempts") && !given("schedule") && !given("tick"):

@@ -115,19 +115,28 @@ func TestCronKeepsToItsConnectionsAndGivesIdleOnesBack(t *testing.T) {
 	h := setUp(t)
 	var lines []string
 	for i := range 12 {
-		lines = append(lines, h.overdue(fmt.Sprint("many", i), "", "true"))
+		lines = append(lines, h.overdue(fmt.Sprint("many", i), "", "echo begun; "+untilReleased+"; false"))
 	}
 	h.writeCrontab(lines...)
 	account := h.ownAccount()
-	staller := h.db.Session("BEGIN", "SELECT * FROM config_log_quartz FOR UPDATE")
-	daemon := account.startCron("--max-connections", "3")
-	account.awaitConnections(h.db, "time >= 1 AND info IS NOT NULL", func(n int) bool {
-		require.LessOrEqual(t, account.connections(h.db, anyState), 2*3)
-		return n > 0
-	})
-	staller.Run("ROLLBACK")
+	daemon := account.startCron("--max-connections", "2")
 	for i := range lines {
-		h.awaitRun(fmt.Sprint("many", i), dblock.Succeeded)
+		daemon.await(fmt.Sprint("many", i, "] begun"))
+	}
+	staller := h.db.Session("LOCK TABLES config_log_quartz READ")
+	h.releaseJobs() // each failure is a call of its own
+	most, stalled := 0, map[string]bool{}
+	account.awaitConnections(h.db, updating, func(n int) bool {
+		most = max(most, account.connections(h.db, anyState))
+		if n > 0 {
+			stalled[h.db.Value("SELECT NOW()")] = true
+		}
+		return len(stalled) > 3 // seconds, in which calls are given up and made again
+	})
+	require.LessOrEqual(t, most, 2*2)
+	staller.Run("UNLOCK TABLES")
+	for i := range lines {
+		h.awaitRun(fmt.Sprint("many", i), dblock.Failed)
 	}
 	account.awaitConnections(h.db, anyState, func(n int) bool { return n <= 1 })
 	daemon.stopCron()
@@ -152,6 +161,19 @@ func TestCronIsNotHealthyInAStall(t *testing.T) {
 	daemon.awaitPage("/healthz", "200 OK")
 	daemon.stopCron()
 	require.NotContains(t, h.ok("status"), "healthz")
+}
+
+// As on a full disk, an UPDATE of no row is answered, and a real write is not.
+func TestCronIsNotHealthyWhileItsReportsAreNotRecorded(t *testing.T) {
+	h := setUp(t)
+	h.writeCrontab("@yearly true")
+	daemon := h.startCron("--listen", "127.0.0.1:0")
+	daemon.awaitPage("/healthz", "200 OK")
+	staller := h.db.Session("BEGIN", "SELECT * FROM dblock_nodes FOR UPDATE")
+	daemon.awaitPage("/healthz", "503", "report")
+	staller.Run("ROLLBACK")
+	daemon.awaitPage("/healthz", "200 OK")
+	daemon.stopCron()
 }
 
 func TestCronFollowsARotatedPassword(t *testing.T) {

@@ -76,7 +76,6 @@ type Job struct {
 	TTL, Timeout, RetryDelay, MaxLate time.Duration
 	Attempts                          int
 	Missed                            string // "skip", "latest" or "all"
-	RunMissed                         bool
 }
 
 // Read reads a crontab, calling it name in messages. Its error has a line

@@ -108,7 +108,7 @@ func (p *parser) set(job *Job, key, value string) (err error) {
 			return fmt.Errorf("%q is not a whole number from 1 to %d", value, maxAttempts)
 		}
 	case "missed":
-		job.Missed, job.RunMissed = value, value == "latest"
+		job.Missed = value
 		if value != "skip" && value != "latest" && value != "all" {
 			return fmt.Errorf("%q is not skip, latest or all", value)
 		}

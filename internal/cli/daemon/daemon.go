@@ -1,5 +1,5 @@
 // Package daemon is "dblock cron": a crontab's jobs on a scheduler, with their
-// output, a hook for failures, and metrics.
+// output, a hook for failures, and metrics. It also serves the metrics of "dblock jobs".
 package daemon
 
 import (
@@ -27,7 +27,9 @@ type Config struct {
 	Crontab                  crontab.Options
 	JSON, RecordOutput       bool
 	OnFailure, Listen, Owner string
-	ShutdownTimeout          time.Duration
+	// MaxJobs is zero for no limit.
+	MaxJobs         int
+	ShutdownTimeout time.Duration
 }
 
 // Read reads the crontab.
@@ -45,7 +47,6 @@ type daemon struct {
 	abort          context.Context
 	log            *slog.Logger
 	stdout, stderr *job.Outlet
-	health         *health
 	metrics        *metrics
 	scheduler      *schedule.Scheduler
 	hooks          hooks
@@ -60,23 +61,16 @@ func Run(config Config, source connect.Flags) error {
 	if err != nil {
 		return err
 	}
-	db, err := source.Open(connect.BriefWaits())
+	log := config.Logger()
+	ctx, abort := awaitShutdown(log)
+	db, err := open(ctx, source, log)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = db.Close() }()
-	log := config.Logger()
-	ctx, abort := awaitShutdown(log)
-
-	// A host may well boot before its database, but a wrong password does not mend itself.
-	if err := db.Check(ctx); connect.Misconfigured(err) {
-		return err
-	} else if err != nil && ctx.Err() == nil {
-		log.Error("waiting for the database", "error", err.Error())
-	}
 
 	locks := dblock.New(db.DB)
-	d := &daemon{Config: config, abort: abort, log: log, health: &health{line: wire.LineOf(locks)}}
+	d := &daemon{Config: config, abort: abort, log: log}
 	d.stdout, d.stderr = job.Outlets()
 	if config.JSON {
 		d.stderr = d.stdout
@@ -84,14 +78,15 @@ func Run(config Config, source connect.Flags) error {
 	d.metrics = newMetrics(locks)
 	d.hooks.slots = make(chan struct{}, maxHooks)
 	d.scheduler = schedule.New(locks, schedule.Options{
-		Logger: d.log, Owner: config.Owner, Observe: d.observe,
+		Logger: d.log, Owner: config.Owner, Observe: d.observe, MaxJobs: config.MaxJobs,
 		ShutdownTimeout: max(config.ShutdownTimeout, time.Nanosecond), // zero would mean the default
 	})
 	if err := d.load(file); err != nil {
 		return err
 	}
 	if config.Listen != "" {
-		stop, err := d.serve()
+		health := &health{line: wire.LineOf(locks), scheduler: d.scheduler}
+		stop, err := serve(config.Listen, log, d.metrics.registry, health.check)
 		if err != nil {
 			return err
 		}
@@ -113,6 +108,20 @@ func Run(config Config, source connect.Flags) error {
 	return err
 }
 
+// open outlives a database that is away, since a host may well boot before it. A wrong password does not mend itself.
+func open(ctx context.Context, source connect.Flags, log *slog.Logger) (*connect.Database, error) {
+	db, err := source.Open(connect.BriefWaits())
+	if err != nil {
+		return nil, err
+	}
+	if err := db.Check(ctx); connect.Misconfigured(err) {
+		return nil, errors.Join(err, db.Close())
+	} else if err != nil && ctx.Err() == nil {
+		log.Error("waiting for the database", "error", err.Error())
+	}
+	return db, nil
+}
+
 func (d *daemon) load(file *crontab.File) error {
 	var jobs []schedule.Job
 	var keys []dblock.Key
@@ -124,7 +133,8 @@ func (d *daemon) load(file *crontab.File) error {
 		keys = append(keys, key)
 		jobs = append(jobs, schedule.Job{
 			Key: key, Cron: entry.Expr, Zone: entry.Zone, Func: d.job(entry),
-			TTL: entry.TTL, Attempts: entry.Attempts, RetryDelay: entry.RetryDelay, RunMissed: entry.RunMissed,
+			TTL: entry.TTL, Attempts: entry.Attempts, RetryDelay: entry.RetryDelay,
+			Missed: schedule.Missed(entry.Missed), MaxLate: entry.MaxLate,
 		})
 	}
 	if err := d.scheduler.Replace(jobs...); err != nil {

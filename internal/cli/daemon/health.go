@@ -3,13 +3,12 @@ package daemon
 import (
 	"context"
 	"errors"
-	"io"
-	"net/http"
 	"time"
 
 	"golang.org/x/sync/singleflight"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
@@ -21,13 +20,16 @@ var probe = wire.NewCall("proc_dm_renew", wire.Text("dblock"), wire.Text("health
 
 // These are all that a health check says: the cause is in the log, and not for whoever asks.
 var (
-	errSilent   = errors.New("the database does not answer")
-	errReadOnly = errors.New("the database is read-only")
+	errSilent    = errors.New("the database does not answer")
+	errReadOnly  = errors.New("the database is read-only")
+	errUnwritten = errors.New("the database has not recorded this node's report")
 )
 
 // health tells whether this node could get a lock.
 type health struct {
 	line *wire.Line
+	// scheduler makes real writes, which unlike the probe meet a full disk.
+	scheduler *schedule.Scheduler
 	// probing has any number of requests share one connection, so that they cannot starve the jobs.
 	probing singleflight.Group
 }
@@ -46,14 +48,8 @@ func (h *health) check() error {
 		return errReadOnly
 	case err != nil:
 		return errSilent
+	case h.scheduler.Health() != nil:
+		return errUnwritten
 	}
 	return nil
-}
-
-func (h *health) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
-	if err := h.check(); err != nil {
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		return
-	}
-	_, _ = io.WriteString(w, "ok\n")
 }

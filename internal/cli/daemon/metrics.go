@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"sync/atomic"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -12,39 +11,34 @@ import (
 	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
 )
 
-const maxScrapeCalls = 4
-
 var outcomes = []schedule.EventKind{schedule.Succeeded, schedule.Failed, schedule.Lost}
 
 // metrics label a job with "name", since Prometheus takes "job" for itself.
 type metrics struct {
-	locks *dblock.Client
-	// calls bounds the connections that scrapes take from the jobs.
-	calls    chan struct{}
+	locks    *dblock.Client
 	registry *prometheus.Registry
 	jobs     atomic.Pointer[[]dblock.Key]
 
 	runs, lost, skipped *prometheus.CounterVec
 	duration            *prometheus.HistogramVec
-	lastSuccess, up     *prometheus.Desc
+	lastSuccess         *prometheus.Desc
 }
 
 func newMetrics(locks *dblock.Client) *metrics {
-	m := &metrics{locks: locks, calls: make(chan struct{}, maxScrapeCalls), registry: prometheus.NewRegistry()}
+	m := &metrics{locks: locks, registry: prometheus.NewRegistry()}
 	factory := promauto.With(m.registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	m.runs = counter("dblock_runs_total", "Runs on this node, by outcome.", "name", "outcome")
 	m.lost = counter("dblock_leases_lost_total", "Runs on this node that lost their lease.", "name")
-	m.skipped = counter("dblock_ticks_skipped_total", "Ticks that this node saw pass without a run.", "name")
+	m.skipped = counter("dblock_ticks_skipped_total", "Ticks that this node recorded as skipped.", "name")
 	m.duration = factory.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "dblock_run_duration_seconds", Help: "How long runs on this node took.",
 		Buckets: []float64{0.1, 1, 10, 60, 300, 1800, 7200, 28800},
 	}, []string{"name"})
 	m.lastSuccess = prometheus.NewDesc("dblock_last_success_timestamp_seconds",
 		"When the job last succeeded on any node, as the database has it; 0 for never.", []string{"name"}, nil)
-	m.up = prometheus.NewDesc("dblock_database_up", "Whether the database answered during this scrape.", nil, nil)
 	m.registry.MustRegister(m)
 	return m
 }
@@ -97,30 +91,19 @@ func (m *metrics) observe(e schedule.Event) {
 // Describe and Collect are for the gauges that are read from the database at each scrape.
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {
 	out <- m.lastSuccess
-	out <- m.up
+	out <- databaseUp
 }
 
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
-	ctx, cancel := context.WithTimeout(context.Background(), 8*time.Second) // Prometheus waits for 10
-	defer cancel()
-	var up float64
-	defer func() { out <- prometheus.MustNewConstMetric(m.up, prometheus.GaugeValue, up) }()
-	brief, cancelBrief := context.WithTimeout(ctx, answerTime) // in an outage, the counters should not be late
-	defer cancelBrief()
-	if _, err := m.locks.Now(brief); err != nil {
-		return
-	}
 	jobs := *m.jobs.Load()
-	successes, err := m.lastSuccesses(ctx, jobs)
-	if err != nil {
-		return
-	}
-	up = 1
-	for _, job := range jobs {
-		var seconds float64
-		if at, ok := successes[job]; ok {
-			seconds = float64(at.UnixMilli()) / 1000
+	_ = scrape(out, m.locks, func(ctx context.Context) error { // the scheduler logs an outage
+		successes, err := m.lastSuccesses(ctx, jobs)
+		if err != nil {
+			return err
 		}
-		out <- prometheus.MustNewConstMetric(m.lastSuccess, prometheus.GaugeValue, seconds, job.String())
-	}
+		for i, job := range jobs {
+			out <- prometheus.MustNewConstMetric(m.lastSuccess, prometheus.GaugeValue, timestamp(successes[i]), job.String())
+		}
+		return nil
+	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
@@ -33,6 +34,8 @@ type Once struct {
 	// The tick is the current one of Schedule, or else Tick, which may be zero.
 	Schedule *cron.Schedule
 	Tick     time.Time
+	// Rerun runs Tick once more, though it is exhausted or a later one has begun.
+	Rerun bool
 
 	Wait, MinHold time.Duration
 	Attempts      int
@@ -48,6 +51,8 @@ type foreground struct {
 	Once
 	locks   *dblock.Client
 	signals context.Context
+	// visiting is the bookkeeping that goes on beside the command.
+	visiting sync.WaitGroup
 	// last is the latest command that ran, if any has.
 	last *ran
 }
@@ -77,7 +82,11 @@ func (o Once) Run(source connect.Flags) (process.Exit, error) {
 	if f.Tick, err = o.tick(ctx, f.locks); err != nil {
 		return process.Exit{}, err
 	}
+	f.visit(false)
 	exit, err := f.conclude(f.askAndWait(waitEnds))
+	if f.visiting.Wait(); errors.Is(err, dblock.ErrHeld) || errors.Is(err, dblock.ErrPaused) {
+		f.visit(true)
+	}
 	if f.last == nil && !refused(err) {
 		o.Report("handing back any grant of %q", o.Key)
 	}
@@ -116,7 +125,8 @@ func (f *foreground) askAndWait(waitEnds time.Time) error {
 // worthWaiting is true of a stall too. A wrong setup, such as a read-only server, does not mend itself.
 func (f *foreground) worthWaiting(err error) bool {
 	settled := []error{dblock.ErrDone, dblock.ErrExhausted, dblock.ErrLost, dblock.ErrReadOnly, dblock.ErrNotInstalled, dblock.ErrInvalid}
-	return f.signals.Err() == nil && (f.last == nil || !f.last.final) &&
+	_, barred := errors.AsType[fleet.Refusal](err)
+	return !barred && f.signals.Err() == nil && (f.last == nil || !f.last.final) &&
 		!slices.ContainsFunc(settled, func(target error) bool { return errors.Is(err, target) })
 }
 
@@ -139,7 +149,7 @@ func (f *foreground) ask(limit time.Duration, options ...dblock.Option) error {
 	timer := time.AfterFunc(limit, func() { giveUp(errOutOfTime) })
 	defer timer.Stop()
 
-	return f.locks.DoTick(ctx, f.Key, f.Tick, func(held context.Context, lease *dblock.Lease) error {
+	return f.do(ctx, options, func(held context.Context, lease *dblock.Lease) error {
 		running.Lock()
 		defer running.Unlock()
 		timer.Stop()
@@ -147,8 +157,11 @@ func (f *foreground) ask(limit time.Duration, options ...dblock.Option) error {
 			cancel(cause)
 			return cause
 		}
-		exit, err := f.run(held, lease)
 		earlier := lease.Tick().UnixMilli() != f.Tick.UnixMilli()
+		if !earlier {
+			f.visiting.Go(func() { f.visit(false) })
+		}
+		exit, err := f.run(held, lease)
 		stopped := exit.Interrupted || f.signals.Err() != nil
 		f.last = &ran{exit, err, stopped || !earlier}
 		switch {
@@ -161,7 +174,18 @@ func (f *foreground) ask(limit time.Duration, options ...dblock.Option) error {
 			timer.Reset(max(limit, askTime) + f.MinHold)
 		}
 		return err
-	}, options...)
+	})
+}
+
+func (f *foreground) do(ctx context.Context, options []dblock.Option, job func(context.Context, *dblock.Lease) error) error {
+	if !f.Rerun {
+		return f.locks.DoTick(ctx, f.Key, f.Tick, job, options...)
+	}
+	lease, err := fleet.New(f.locks).Rerun(ctx, f.Key, f.Tick, options...)
+	if err != nil {
+		return err
+	}
+	return lease.Run(ctx, job)
 }
 
 func (f *foreground) run(ctx context.Context, lease *dblock.Lease) (process.Exit, error) {

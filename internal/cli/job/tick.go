@@ -7,6 +7,7 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
@@ -37,6 +38,20 @@ func (o Once) tick(ctx context.Context, locks *dblock.Client) (time.Time, error)
 		return tick, fmt.Errorf("--schedule %q has not fired yet: its first tick is %s", o.Schedule, formatTick(o.Schedule.Next(now)))
 	}
 	return tick, nil
+}
+
+// visit declares the job of a schedule, and records the ticks that it has missed: with refused,
+// its own too. The run goes ahead whatever comes of that, also on a schema that knows no jobs.
+func (f *foreground) visit(refused bool) {
+	if f.Schedule == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(f.signals, wire.Moment)
+	defer cancel()
+	visitor := fleet.Visitor{Key: f.Key, Schedule: f.Schedule, Attempts: f.Attempts, Tick: f.Tick}
+	if err := fleet.New(f.locks).Visit(ctx, visitor, refused); err != nil {
+		f.Report("%q was not declared as a job: %v", f.Key, err)
+	}
 }
 
 // currentTick is the latest tick at or before now, or the next if that is near, since this

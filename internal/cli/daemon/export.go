@@ -1,0 +1,107 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet"
+)
+
+// Export serves the jobs that match as metrics, from the database alone, until a signal to stop.
+func Export(address string, match dblock.Key, source connect.Flags) error {
+	awaitReload() // there is nothing to read again, but a service manager's reload must not end it
+	log := Config{}.Logger()
+	ctx, _ := awaitShutdown(log)
+	db, err := open(ctx, source, log)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = db.Close() }()
+	e := &exporter{locks: dblock.New(db.DB), match: match, log: log}
+	if err := e.probe(ctx); errors.Is(err, dblock.ErrNotInstalled) {
+		return err
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(e)
+	stop, err := serve(address, log, registry, func() error {
+		if e.probe(ctx) != nil {
+			return errSilent
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	defer stop()
+	<-ctx.Done()
+	return nil
+}
+
+type exporter struct {
+	locks *dblock.Client
+	match dblock.Key
+	log   *slog.Logger
+}
+
+// probe finds out whether jobs can be read, by asking for one that is not there.
+func (e *exporter) probe(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	return fleet.New(e.locks).Jobs(ctx, dblock.Key{Type: "dblock", ID: "healthz"}, func(fleet.Job) error { return nil })
+}
+
+func jobGauge(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("dblock_job_"+name, help, append([]string{"name"}, labels...), nil)
+}
+
+var (
+	jobState       = jobGauge("state", "1 for the state that the job is in, and 0 for the others.", "state")
+	jobNextTick    = jobGauge("next_tick_timestamp_seconds", "The first tick that is not yet begun or skipped.")
+	jobLastTick    = jobGauge("last_tick_timestamp_seconds", "The last tick that was begun; 0 for none.")
+	jobLastSuccess = jobGauge("last_success_timestamp_seconds", "When the job last succeeded; 0 for never.")
+	jobNodes       = jobGauge("nodes", "How many live nodes have the job.")
+	jobDrift       = jobGauge("drift", "1 while those nodes disagree about the job.")
+
+	states = []string{fleet.StatePaused, fleet.StateOverdue, fleet.StateSkipped, fleet.StateRunning, fleet.StateFailed, fleet.StateOK}
+)
+
+func (e *exporter) Describe(out chan<- *prometheus.Desc) {
+	for _, gauge := range []*prometheus.Desc{databaseUp, jobState, jobNextTick, jobLastTick, jobLastSuccess, jobNodes, jobDrift} {
+		out <- gauge
+	}
+}
+
+// Collect gives all the jobs or none.
+func (e *exporter) Collect(out chan<- prometheus.Metric) {
+	var jobs []fleet.Job
+	err := scrape(out, e.locks, func(ctx context.Context) error {
+		return fleet.New(e.locks).Jobs(ctx, e.match, func(job fleet.Job) error {
+			jobs = append(jobs, job)
+			return nil
+		})
+	})
+	if err != nil {
+		e.log.Error("cannot read the jobs", "error", err.Error())
+		return
+	}
+	for _, job := range jobs {
+		set := func(gauge *prometheus.Desc, value float64, labels ...string) {
+			out <- prometheus.MustNewConstMetric(gauge, prometheus.GaugeValue, value, append([]string{job.Key.String()}, labels...)...)
+		}
+		for _, state := range states {
+			set(jobState, oneIf(job.State == state), state)
+		}
+		if !job.NextTick.IsZero() {
+			set(jobNextTick, timestamp(job.NextTick))
+		}
+		set(jobLastTick, timestamp(job.LastTick))
+		set(jobLastSuccess, timestamp(job.LastSuccess))
+		set(jobNodes, float64(job.Nodes))
+		set(jobDrift, oneIf(job.Drift))
+	}
+}
