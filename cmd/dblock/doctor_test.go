@@ -208,7 +208,8 @@ func TestDoctorFindsJobsThatAreOverdueDriftingOrStuck(t *testing.T) {
 	const hour = 3_600_000
 	for name, next := range map[string]int64{"fine": now + hour, "late": now - hour, "split": now + hour, "ahead": now + 3*hour} {
 		h.leaseFor("job/"+name, "web1")
-		h.db.Run(`UPDATE config_log_quartz SET dblock_schedule = '@hourly', dblock_wake_ms = ?, dblock_next_ms = ?, dblock_accounted_ms = ?
+		h.db.Run(`UPDATE config_log_quartz SET dblock_schedule = '@hourly', dblock_zone = 'UTC', dblock_plan = '{}',
+			dblock_wake_ms = ?, dblock_next_ms = ?, dblock_accounted_ms = ?
 			WHERE target_id = ?`, next, next, next-hour, name)
 	}
 	for node := range 2 {
