@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -37,23 +38,28 @@ func each(t *testing.T, names []string, test func(t *testing.T, s *site, name st
 // A program is a child process that is talked to in lines.
 type program struct {
 	*site
+	pid int
 	in  io.Writer
 	out chan string
 }
 
 // driver starts a language's program in testdata, for the site's key and one order.
 //
-// Each line "TTL_MS TICK_MS" carries the order out once. The orders "hold", "tick" and (in Java)
-// "classic" use the example; those that begin with "bare-" use the database driver alone.
+// Each line "TTL_MS TICK_MS" carries the order out once. The orders "hold", "hold-an-hour", "tick"
+// and (in Java) "classic" use the example; those that begin with "bare-" use the database driver alone.
 // Under the lock, the program prints "working TOKEN TICK" and reads a step:
 //
-//	return  ends the work
-//	throw   fails it
-//	add     reads the counter, sleeps, and writes it back greater by one
-//	write   inserts a report in a guarded transaction
-//	watch   works until it learns that the lease is lost, then prints "stopped"
+//	return         ends the work
+//	throw          fails it, with a message that has the lock's id and is not valid Unicode
+//	add            reads the counter, sleeps, and writes it back greater by one
+//	write          inserts a report in a guarded transaction
+//	finish         does so with finish, prints "finished" and reads another step
+//	finish-undone  calls finish and rolls back
+//	finish-alone   calls finish outside a transaction
+//	watch          prints "watching", works until it must stop, and prints "stopped"
+//	linger         is watch, and then waits for "return" or "throw"
 //
-// At the end it prints "ran", "refused", "thrown", "lost" or "error NUMBER".
+// At the end it prints "ran", "refused", "thrown", "lost", "error NUMBER" or what stopped it.
 func (s *site) driver(language, order string) *program {
 	return s.start(slices.Concat(map[string][]string{
 		"java":   java("Driver"),
@@ -76,7 +82,7 @@ func (s *site) start(command []string) *program {
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
 
-	p := &program{site: s, in: in, out: make(chan string, 1000)}
+	p := &program{site: s, pid: cmd.Process.Pid, in: in, out: make(chan string, 1000)}
 	go func() {
 		defer close(p.out)
 		for lines := bufio.NewScanner(out); lines.Scan(); {
@@ -117,6 +123,9 @@ func (p *program) ask(line string) string {
 	return p.next()
 }
 
+// interrupt signals the program's whole group, as a terminal or a service manager does.
+func (p *program) interrupt() { assert.NoError(p.t, syscall.Kill(-p.pid, syscall.SIGTERM)) }
+
 // order has the order carried out, without waiting for it.
 func (p *program) order(tick int64) {
 	p.t.Helper()
@@ -143,4 +152,15 @@ func (p *program) enter(tick int64) (token, granted string) {
 	p.t.Helper()
 	p.order(tick)
 	return p.working()
+}
+
+// awaitRenewal waits for the lease's next renewal. The program must have nothing to say meanwhile.
+func (p *program) awaitRenewal() {
+	p.t.Helper()
+	before := p.lock()["expires_at"]
+	p.await("the lease is renewed", func() bool {
+		require.Empty(p.t, p.out, "the work has ended")
+		return p.lock()["expires_at"] != before
+	})
+	require.Equal(p.t, "current", p.lock()["grant_state"])
 }

@@ -47,6 +47,28 @@ func TestExamplesKeepNamesAndTokensExactUnderEveryHabit(t *testing.T) {
 	})
 }
 
+func TestFailureIsRecordedWithItsMessageUnderEveryHabit(t *testing.T) {
+	each(t, habits(), func(t *testing.T, s *site, pair string) {
+		var language string
+		language, s.habit, _ = strings.Cut(pair, "/")
+		s.key.ID = "café 🔒 '"
+		p := s.driver(language, "tick")
+		p.enter(tick)
+		require.Equal(t, "thrown", p.ask("throw"))
+		require.Equal(t, "failed", s.lock()["run_outcome"])
+		message := "thrown\n" + s.key.ID
+		if language == "shell" {
+			message = "exit status 3"
+		}
+		require.Contains(t, s.lock()["run_detail"], message)
+
+		p.enter(tick + 1)
+		require.Equal(t, "finished", p.ask("finish"))
+		require.Equal(t, "succeeded", s.lock()["run_outcome"])
+		require.Equal(t, "ran", p.ask("return"))
+	})
+}
+
 func TestBareCallsShareAConnectionUnderEveryHabit(t *testing.T) {
 	each(t, habits(), func(t *testing.T, s *site, pair string) {
 		var language string

@@ -36,10 +36,26 @@ func TestLockIsReleasedOnEveryPathAndRefusedWhileHeld(t *testing.T) {
 	})
 }
 
+func TestMinimumHoldOutlastsTheWork(t *testing.T) {
+	each(t, languages, func(t *testing.T, s *site, language string) {
+		p := s.driver(language, "hold-an-hour")
+		for _, steps := range [][]string{{"return"}, {"finish", "return"}} {
+			p.enter(0)
+			for _, step := range steps {
+				p.ask(step)
+			}
+			require.Equal(t, "released", s.lock()["grant_state"])
+			require.Equal(t, "60", s.Value("SELECT TIMESTAMPDIFF(MINUTE, granted_at, expires_at) FROM config_log_quartz"))
+			require.Equal(t, "refused", p.try(0))
+			s.forceUnlock()
+		}
+	})
+}
+
 func TestFormerHolderCommitsNothingAndIsTold(t *testing.T) {
 	each(t, languages, func(t *testing.T, s *site, language string) {
 		p := s.driver(language, "hold")
-		for step, answer := range map[string]string{"write": "error 31004", "return": "lost"} {
+		for step, answer := range map[string]string{"write": "error 31004", "finish": "error 31004", "return": "lost"} {
 			p.enter(0)
 			s.forceUnlock()
 			successor, err := dblock.New(s.DB).Acquire(t.Context(), s.key)
@@ -57,7 +73,7 @@ func TestLongWorkIsRenewedUntilTheLeaseIsTakenAway(t *testing.T) {
 		s.ttl = 8 * time.Second
 		p := s.driver(language, "hold")
 		p.enter(0)
-		p.send("watch")
+		require.Equal(t, "watching", p.ask("watch"))
 		s.await("the lease has outlived its first term", func() bool {
 			require.Empty(t, p.out, "the work was stopped")
 			return s.Value(`SELECT UTC_TIMESTAMP(6) BETWEEN granted_at + INTERVAL 8 SECOND AND expires_at
@@ -83,8 +99,27 @@ func TestWorkIsStoppedWhenRenewalsGetNoAnswer(t *testing.T) {
 		})
 		p := s.driver(language, "hold")
 		p.enter(0)
-		require.Equal(t, "stopped", p.ask("watch"))
+		require.Equal(t, "watching", p.ask("watch"))
+		require.Equal(t, "stopped", p.next())
 		require.Equal(t, "lost", p.next())
+	})
+}
+
+func TestWorkOutlivesARenewalThatFails(t *testing.T) {
+	each(t, languages, func(t *testing.T, s *site, language string) {
+		s.ttl = 24 * time.Second
+		var renewals atomic.Int32
+		s.proxy().SetRule(func(request []byte) testdb.Fault {
+			// A call is tried three times before it fails.
+			if bytes.Contains(request, []byte("proc_dm_renew")) && renewals.Add(1) <= 3 {
+				return testdb.LoseRequest
+			}
+			return 0
+		})
+		p := s.driver(language, "hold")
+		p.enter(0)
+		require.Equal(t, "watching", p.ask("watch"))
+		p.awaitRenewal()
 	})
 }
 
@@ -134,16 +169,17 @@ func TestDatabaseFailureNeverLooksLikeARefusal(t *testing.T) {
 	})
 }
 
+var reportPrograms = map[string][]string{
+	"python": {"/usr/bin/python3", "python/report.py"},
+	"php":    {"php", "php/report.php"},
+	"node":   {"node", "node/report.mjs"},
+	"shell":  {"shell/report.sh"},
+}
+
 func TestReportProgramsWriteUnderTheLockAndOnceAnHour(t *testing.T) {
-	commands := map[string][]string{
-		"python": {"/usr/bin/python3", "python/report.py"},
-		"php":    {"php", "php/report.php"},
-		"node":   {"node", "node/report.mjs"},
-		"shell":  {"shell/report.sh"},
-	}
 	each(t, []string{"python", "php", "node", "shell"}, func(t *testing.T, s *site, language string) {
 		report := func() {
-			cmd := exec.CommandContext(t.Context(), commands[language][0], commands[language][1:]...)
+			cmd := exec.CommandContext(t.Context(), reportPrograms[language][0], reportPrograms[language][1:]...)
 			cmd.Env = s.environment()
 			out, err := cmd.CombinedOutput()
 			require.NoError(t, err, "%s", out)
@@ -158,15 +194,3 @@ func TestReportProgramsWriteUnderTheLockAndOnceAnHour(t *testing.T) {
 	})
 }
 
-func TestShellScriptStopsItsCommandAndReleasesOnASignal(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	p := s.start([]string{"shell/with-lock.sh", "report", "daily", "sh", "-c", `sleep 600 | cat & kill "$PPID"; wait`})
-	select {
-	case _, open := <-p.out: // the pipeline keeps the output open for as long as it lives
-		require.False(t, open)
-	case <-time.After(patience):
-		require.FailNow(t, "the pipeline is still running")
-	}
-	require.Equal(t, "released", s.lock()["grant_state"])
-}

@@ -22,6 +22,9 @@ import (
 // patience bounds every wait. Only a test that is failing uses it up.
 const patience = 2 * time.Minute
 
+// tick is any time in the past, in epoch milliseconds.
+const tick int64 = 1700000000000
+
 // A site is a database, and the settings with which the next program connects to it.
 type site struct {
 	*testdb.Database // as its administrator

@@ -19,6 +19,10 @@ public final class DbLock {
     void run(Lease lease) throws E;
   }
 
+  private interface Call<T> {
+    T on(Connection db) throws SQLException;
+  }
+
   private static final String OWNER = ManagementFactory.getRuntimeMXBean().getName();
 
   final long ttlMs;
@@ -37,71 +41,99 @@ public final class DbLock {
   /** Runs work, and keeps others out for at least minHold. Returns false if refused. */
   public <E extends Throwable> boolean hold(Duration minHold, Work<E> work)
       throws E, SQLException {
-    return run(work, minHold, "proc_dm_acquire", ttlMs, OWNER, requestId()) != null;
+    String request = UUID.randomUUID().toString();
+    return run(work, claim(request, minHold, "proc_dm_acquire", ttlMs, OWNER, request));
   }
 
   /** Runs work for a tick. Returns false if the tick was refused. */
   public <E extends Throwable> boolean runTick(long tickMs, int maxAttempts, Work<E> work)
       throws E, SQLException {
-    Lease lease;
-    do { // an unfinished earlier tick is granted first
-      lease = run(work, Duration.ZERO,
-          "proc_dm_begin_run", tickMs, ttlMs, OWNER, requestId(), maxAttempts);
-    } while (lease != null && lease.tickMs() != tickMs);
-    return lease != null;
+    while (true) {
+      String request = UUID.randomUUID().toString();
+      Lease lease = claim(request, Duration.ZERO,
+          "proc_dm_begin_run", tickMs, ttlMs, OWNER, request, maxAttempts);
+      // An unfinished earlier tick is granted first.
+      if (!run(work, lease) || lease.tickMs() == tickMs) {
+        return lease != null;
+      }
+    }
   }
 
-  private <E extends Throwable> Lease run(
-      Work<E> work, Duration minHold, String procedure, Object... args) throws E, SQLException {
-    long sent = System.nanoTime();
-    Map<String, String> row = call(procedure, args);
-    if (!row.get("status").equals("acquired")) {
-      return null;
+  /** Returns a lease on which work can start, or null if the lock was refused. */
+  private Lease claim(String request, Duration minHold, String procedure, Object... args)
+      throws SQLException {
+    try {
+      long sent = System.nanoTime();
+      Map<String, String> row = call(procedure, args);
+      return row.get("status").equals("acquired") ? new Lease(this, row, sent, minHold) : null;
+    } catch (SQLException | RuntimeException error) {
+      try { // the server may have made the grant, or may yet make it
+        call("proc_dm_hand_back", request);
+      } catch (SQLException second) {
+        error.addSuppressed(second);
+      }
+      throw error;
     }
-    Lease lease = new Lease(this, row, sent);
+  }
+
+  private <E extends Throwable> boolean run(Work<E> work, Lease lease) throws E, SQLException {
+    if (lease == null) {
+      return false;
+    }
     try {
       lease.keepDuring(work);
     } catch (Throwable error) {
       try {
-        end(lease, "failed", error.toString(), minHold);
+        call(db -> lease.end(db, "failed", String.format("%.1024s", error).getBytes(UTF_8)));
       } catch (SQLException second) {
         error.addSuppressed(second); // the lease is left to expire
       }
       throw error;
     }
-    if (end(lease, "succeeded", null, minHold).equals("lost")) {
+    if (!lease.finishing() && call(db -> lease.end(db, "succeeded", null)).equals("lost")) {
       throw new Lease.LostException();
     }
-    return lease;
-  }
-
-  private String end(Lease lease, String outcome, String detail, Duration minHold)
-      throws SQLException {
-    Map<String, String> row = lease.tickMs() == null
-        ? call("proc_dm_release", lease.token(), minHold.toMillis())
-        : call("proc_dm_end_run", lease.token(), outcome, detail, minHold.toMillis());
-    return row.get("status");
+    return true;
   }
 
   /** Calls a procedure on its own connection, outside any transaction. */
   Map<String, String> call(String procedure, Object... args) throws SQLException {
-    for (int attempt = 1; ; attempt++) {
-      try (Connection db = source.getConnection()) {
+    return call(db -> callOn(db, procedure, args));
+  }
+
+  private <T> T call(Call<T> call) throws SQLException {
+    boolean interrupted = false;
+    try {
+      for (int attempt = 1; ; attempt++) {
+        // A pool gives an interrupted thread no connection, and it needs one to release the lock.
+        interrupted |= Thread.interrupted();
+        LockSupport.parkNanos(attempt == 1 ? 0 : 200_000_000);
         try {
-          return callOn(db, procedure, args);
+          return callOnce(call);
         } catch (SQLException error) {
-          // A killed call may have left its transaction open, and the row locked.
-          if (!isFinal(error) && !db.isClosed() && !db.getAutoCommit()) {
-            db.rollback();
+          // A call that failed may have taken effect, and is safe to repeat.
+          if (attempt == 3 || isFinal(error)) {
+            throw error;
           }
-          throw error;
         }
+      }
+    } finally {
+      if (interrupted) {
+        Thread.currentThread().interrupt();
+      }
+    }
+  }
+
+  private <T> T callOnce(Call<T> call) throws SQLException {
+    try (Connection db = source.getConnection()) {
+      try {
+        return call.on(db);
       } catch (SQLException error) {
-        // A call that failed may have taken effect, and is safe to repeat.
-        if (attempt == 3 || isFinal(error)) {
-          throw error;
+        // A killed call may have left its transaction open, and the row locked.
+        if (!isFinal(error) && !db.isClosed() && !db.getAutoCommit()) {
+          db.rollback();
         }
-        LockSupport.parkNanos(200_000_000);
+        throw error;
       }
     }
   }
@@ -130,9 +162,5 @@ public final class DbLock {
 
   private static boolean isFinal(SQLException error) {
     return error.getErrorCode() >= 31001 && error.getErrorCode() <= 31005;
-  }
-
-  private static String requestId() {
-    return UUID.randomUUID().toString();
   }
 }

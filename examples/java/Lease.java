@@ -2,7 +2,9 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import java.sql.Connection;
 import java.sql.SQLException;
+import java.time.Duration;
 import java.util.Map;
+import java.util.concurrent.CancellationException;
 import java.util.concurrent.CountDownLatch;
 
 /** One grant of a DbLock. */
@@ -19,13 +21,22 @@ public final class Lease {
   private final DbLock lock;
   private final long token;
   private final Long tickMs;
+  private final Duration minHold;
   private volatile long deadlineNanos;
+  private volatile String cancelledBy;
+  private volatile boolean finishing;
 
-  Lease(DbLock lock, Map<String, String> row, long sentNanos) {
+  Lease(DbLock lock, Map<String, String> row, long sentNanos, Duration minHold)
+      throws SQLException {
     this.lock = lock;
+    this.minHold = minHold;
     this.token = Long.parseLong(row.get("token"));
     this.tickMs = row.get("tick_ms") == null ? null : Long.valueOf(row.get("tick_ms"));
     countFrom(sentNanos, row);
+    if (nanosLeft() <= 0) { // the grant was slow to arrive
+      renew();
+    }
+    check();
   }
 
   /** A number that is greater for every later grant of the lock. */
@@ -38,10 +49,14 @@ public final class Lease {
     return tickMs;
   }
 
-  /** Throws LostException if the work must stop. Call it between steps. */
+  /** Call it between steps. To stop the work, it throws LostException or CancellationException. */
   public void check() {
     if (nanosLeft() <= 0) {
       throw new LostException();
+    } else if (cancelledBy != null) {
+      throw new CancellationException("cancelled by " + cancelledBy);
+    } else if (Thread.currentThread().isInterrupted()) {
+      throw new CancellationException("interrupted");
     }
   }
 
@@ -50,11 +65,25 @@ public final class Lease {
     lock.callOn(db, "proc_dm_guard", token);
   }
 
+  /** Like guard, and the commit also ends the lease and records the run as succeeded. */
+  public void finish(Connection db) throws SQLException {
+    finishing = true;
+    guard(db);
+    end(db, "succeeded", null);
+  }
+
+  boolean finishing() {
+    return finishing;
+  }
+
+  String end(Connection db, String outcome, byte[] detail) throws SQLException {
+    Map<String, String> row = tickMs == null
+        ? lock.callOn(db, "proc_dm_release", token, minHold.toMillis())
+        : lock.callOn(db, "proc_dm_end_run", token, outcome, detail, minHold.toMillis());
+    return row.get("status");
+  }
+
   <E extends Throwable> void keepDuring(DbLock.Work<E> work) throws E, SQLException {
-    if (nanosLeft() <= 0) { // the grant was slow to arrive
-      renew();
-    }
-    check();
     CountDownLatch done = new CountDownLatch(1);
     Thread renewer = new Thread(() -> renewUntil(done), "dblock-renewer");
     renewer.setDaemon(true);
@@ -63,6 +92,9 @@ public final class Lease {
       work.run(this);
     } finally {
       done.countDown();
+    }
+    if (finishing && renew()) {
+      throw new IllegalStateException("finish was not committed");
     }
   }
 
@@ -88,6 +120,7 @@ public final class Lease {
       deadlineNanos = sent;
       return false;
     }
+    cancelledBy = row.get("cancelled_by"); // an older schema has no such column
     countFrom(sent, row);
     return true;
   }

@@ -45,7 +45,7 @@ public final class ReportJob implements Job {
         insert.setLong(1, lease.token());
         insert.setLong(2, lease.tickMs());
         insert.executeUpdate();
-        lease.guard(db);
+        lease.finish(db);
         db.commit();
       } finally {
         db.rollback(); // after a commit, there is nothing left to undo

@@ -5,14 +5,16 @@ import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 /** @typedef {import('mysql2/promise').Connection} Connection */
-/** @typedef {{status: string, token: number, expires_ms: number, now_ms: number, tick_ms?: number}} Row */
+/** @typedef {{status: string, token: number, expires_ms: number, now_ms: number, tick_ms?: number, cancelled_by?: string | null}} Row */
 /** @typedef {(lease: Lease) => Promise<void>} Work */
 
 /** Somebody else may have the lock. */
 export class LeaseLost extends Error {}
 
-/** An owner for people to read, and a request id for one attempt. */
-const identity = () => [`${hostname()}:${process.pid}`, randomUUID()];
+/** Somebody has asked for the run to stop. The lock is still held. */
+export class Cancelled extends Error {}
+
+const owner = `${hostname()}:${process.pid}`;
 
 /** A named lock. */
 export class Lock {
@@ -24,21 +26,25 @@ export class Lock {
    * @param {() => Promise<Connection>} connect opens a new connection
    * @param {string} type
    * @param {string} id
+   * @param {{ttlMs?: number, timeoutMs?: number, signal?: AbortSignal}} options signal interrupts the work
    */
-  constructor(connect, type, id, { ttlMs = 30_000, timeoutMs = 10_000 } = {}) {
+  constructor(connect, type, id, { ttlMs = 30_000, timeoutMs = 10_000, signal = new AbortController().signal } = {}) {
     this.#connect = connect;
     // As bytes, a name is the same in any connection's character set.
     this.#name = [Buffer.from(type), Buffer.from(id)];
     this.#timeoutMs = timeoutMs;
     this.ttlMs = ttlMs;
+    this.signal = signal;
   }
 
   /**
-   * Runs work under the lock. Resolves to false if the lock was refused.
+   * Runs work, and keeps others out for at least minHoldMs. Resolves to false if the lock was refused.
    * @param {Work} work
    */
-  async hold(work) {
-    return (await this.#run(work, 'proc_dm_acquire', this.ttlMs, ...identity())) !== null;
+  async hold(work, minHoldMs = 0) {
+    const lease = await this.#claim(minHoldMs, (request) => this.call('proc_dm_acquire', this.ttlMs, owner, request));
+    if (lease) await this.#run(work, lease);
+    return lease !== null;
   }
 
   /**
@@ -49,30 +55,45 @@ export class Lock {
   async runTick(tickMs, work, maxAttempts = 1) {
     let lease;
     do { // an unfinished earlier tick is granted first
-      lease = await this.#run(work, 'proc_dm_begin_run', tickMs, this.ttlMs, ...identity(), maxAttempts);
+      lease = await this.#claim(0, (request) => this.call('proc_dm_begin_run', tickMs, this.ttlMs, owner, request, maxAttempts));
+      if (lease) await this.#run(work, lease);
     } while (lease && lease.tickMs !== tickMs);
     return lease !== null;
   }
 
-  /** @type {(work: Work, procedure: string, ...args: unknown[]) => Promise<Lease | null>} */
-  #run = async (work, procedure, ...args) => {
-    const sent = performance.now();
-    const row = await this.call(procedure, ...args);
-    if (row.status !== 'acquired') return null;
-    const lease = new Lease(this, row, sent);
-    /** @type {(outcome: string, detail: string | null) => Promise<Row>} */
-    const end = (outcome, detail) => lease.tickMs === null
-      ? this.call('proc_dm_release', lease.token, null)
-      : this.call('proc_dm_end_run', lease.token, outcome, detail, null);
+  /**
+   * Resolves to a lease on which work can start, or to null if the lock was refused.
+   * @param {number} minHoldMs
+   * @param {(request: string) => Promise<Row>} ask
+   */
+  async #claim(minHoldMs, ask) {
+    const [request, sent] = [randomUUID(), performance.now()];
+    try {
+      const row = await ask(request);
+      return row.status === 'acquired' ? await new Lease(this, row, sent, minHoldMs).ready() : null;
+    } catch (error) {
+      // The server may have made the grant, or may yet make it.
+      await this.call('proc_dm_hand_back', request).catch(() => {});
+      throw error;
+    }
+  }
+
+  /**
+   * @param {Work} work
+   * @param {Lease} lease
+   */
+  async #run(work, lease) {
     try {
       await lease.keepDuring(work);
     } catch (error) {
-      await end('failed', String(error)).catch((second) => console.error('the lease is left to expire:', second));
+      await this.call(...lease.ending('failed', Buffer.from(String(error).slice(0, 1024))))
+        .catch((second) => console.error('the lease is left to expire:', second));
       throw error;
     }
-    if ((await end('succeeded', null)).status === 'lost') throw new LeaseLost('the lease was lost before the work ended');
-    return lease;
-  };
+    if (!lease.finishing && (await this.call(...lease.ending('succeeded', null))).status === 'lost') {
+      throw new LeaseLost('the lease was lost before the work ended');
+    }
+  }
 
   /**
    * Calls a procedure on its own connection, outside any transaction.
@@ -114,28 +135,32 @@ export class Lock {
 /** One grant of a Lock. */
 export class Lease {
   #lock;
+  #minHoldMs;
   #deadline = 0;
+  #cancelled = new AbortController();
   #lost = new AbortController();
   /** @type {NodeJS.Timeout | undefined} */
   #expiry;
-
-  /** Aborted, with a LeaseLost, when the work must stop. */
-  signal = this.#lost.signal;
+  finishing = false;
 
   /**
    * @param {Lock} lock
    * @param {Row} row
    * @param {number} sent
+   * @param {number} minHoldMs
    */
-  constructor(lock, row, sent) {
+  constructor(lock, row, sent, minHoldMs) {
     this.#lock = lock;
+    this.#minHoldMs = minHoldMs;
+    /** Aborted when the work must stop: with a LeaseLost, a Cancelled, or the reason of the lock's own signal. */
+    this.signal = AbortSignal.any([this.#lost.signal, this.#cancelled.signal, lock.signal]);
     this.token = Number(row.token);
     /** The tick to run, or null in a plain hold. */
     this.tickMs = row.tick_ms == null ? null : Number(row.tick_ms);
     this.#countFrom(sent, row);
   }
 
-  /** Throws LeaseLost if the work must stop. Unlike signal, it is right after code that blocked the event loop. */
+  /** Throws if the work must stop. Unlike signal, it is right after code that blocked the event loop. */
   check() {
     if (this.#left() <= 0) this.#lose();
     this.signal.throwIfAborted();
@@ -149,10 +174,36 @@ export class Lease {
     await this.#lock.callOn(db, 'proc_dm_guard', this.token);
   }
 
-  /** @param {Work} work */
-  async keepDuring(work) {
+  /**
+   * Like guard, and the commit also ends the lease and records the run as succeeded.
+   * @param {Connection} db
+   */
+  async finish(db) {
+    this.finishing = true;
+    await this.guard(db);
+    await this.#lock.callOn(db, ...this.ending('succeeded', null));
+  }
+
+  /**
+   * The procedure that ends this lease, and its arguments.
+   * @param {string} outcome
+   * @param {Buffer | null} detail
+   * @returns {[string, ...unknown[]]}
+   */
+  ending(outcome, detail) {
+    return this.tickMs === null
+      ? ['proc_dm_release', this.token, this.#minHoldMs]
+      : ['proc_dm_end_run', this.token, outcome, detail, null];
+  }
+
+  async ready() {
     if (this.#left() <= 0) await this.#renew(); // the grant was slow to arrive
     this.check();
+    return this;
+  }
+
+  /** @param {Work} work */
+  async keepDuring(work) {
     const done = new AbortController();
     void this.#renewUntil(done.signal);
     try {
@@ -161,11 +212,12 @@ export class Lease {
       done.abort();
       clearTimeout(this.#expiry);
     }
+    if (this.finishing && (await this.#renew())) throw new Error('finish was not committed');
   }
 
   /** @param {AbortSignal} done */
   async #renewUntil(done) {
-    while (!done.aborted && !this.signal.aborted) {
+    while (!done.aborted && !this.#lost.signal.aborted) {
       clearTimeout(this.#expiry);
       // Node fires a timer of more than 2 ** 31 ms at once.
       const left = Math.min(this.#left(), 2 ** 31 - 1);
@@ -181,7 +233,11 @@ export class Lease {
 
   async #renew() {
     const sent = performance.now();
-    this.#countFrom(sent, await this.#lock.call('proc_dm_renew', this.token, this.#lock.ttlMs));
+    const row = await this.#lock.call('proc_dm_renew', this.token, this.#lock.ttlMs);
+    this.#countFrom(sent, row);
+    // An older schema has no such column.
+    if (row.cancelled_by != null) this.#cancelled.abort(new Cancelled(`cancelled by ${row.cancelled_by}`));
+    return row.status === 'renewed';
   }
 
   /**

@@ -13,16 +13,20 @@ async function writeReport(lease) {
   try {
     await db.beginTransaction();
     await db.query('INSERT INTO reports VALUES (?, ?)', [lease.token, lease.tickMs]);
-    await lease.guard(db);
+    await lease.finish(db);
     await db.commit();
   } finally {
     await db.end();
   }
 }
 
-if (!(await new Lock(connect, 'report', 'daily').hold(writeReport))) {
+const shutdown = new AbortController();
+const { signal } = shutdown;
+for (const name of ['SIGINT', 'SIGTERM']) process.once(name, () => shutdown.abort(new Error('interrupted')));
+
+if (!(await new Lock(connect, 'report', 'daily', { signal }).hold(writeReport))) {
   console.log('skipped');
 }
 
 const hourMs = Math.floor(Date.now() / 3_600_000) * 3_600_000;
-await new Lock(connect, 'report', 'hourly').runTick(hourMs, writeReport);
+await new Lock(connect, 'report', 'hourly', { signal }).runTick(hourMs, writeReport);

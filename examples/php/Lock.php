@@ -12,6 +12,8 @@ use Throwable;
 /** A named lock. */
 final class Lock
 {
+    private static bool $interrupted = false;
+
     /** @param Closure(): PDO $connect opens a new connection, which throws its errors */
     public function __construct(
         private readonly Closure $connect,
@@ -21,14 +23,27 @@ final class Lock
     ) {
     }
 
+    /** Has keepAlive throw Cancelled from now on, under every lock of this process. It is a signal handler. */
+    public static function interrupt(): void
+    {
+        self::$interrupted = true;
+    }
+
+    public static function interrupted(): bool
+    {
+        return self::$interrupted;
+    }
+
     /**
-     * Runs $work under the lock. Returns false if the lock was refused.
+     * Runs $work, and keeps others out for at least $minHoldMs. Returns false if the lock was refused.
      *
      * @param callable(Lease): void $work
      */
-    public function hold(callable $work): bool
+    public function hold(callable $work, int $minHoldMs = 0): bool
     {
-        return $this->run($work, 'proc_dm_acquire', $this->ttlMs, ...self::identity()) !== null;
+        [$owner, $request] = self::identity();
+        $lease = $this->claim($request, $minHoldMs, 'proc_dm_acquire', $this->ttlMs, $owner, $request);
+        return $lease !== null && $this->run($work, $lease);
     }
 
     /**
@@ -41,8 +56,9 @@ final class Lock
         // An unfinished earlier tick is granted first.
         do {
             [$owner, $request] = self::identity();
-            $lease = $this->run($work, 'proc_dm_begin_run', $tickMs, $this->ttlMs, $owner, $request, $maxAttempts);
-        } while ($lease !== null && $lease->tickMs !== $tickMs);
+            $args = [$tickMs, $this->ttlMs, $owner, $request, $maxAttempts];
+            $lease = $this->claim($request, 0, 'proc_dm_begin_run', ...$args);
+        } while ($lease !== null && $this->run($work, $lease) && $lease->tickMs !== $tickMs);
         return $lease !== null;
     }
 
@@ -73,49 +89,60 @@ final class Lock
      */
     public function callOn(PDO $db, string $procedure, int|string|null ...$args): array
     {
-        // As bytes, a name is the same in any connection's character set.
-        $statement = $db->prepare("CALL $procedure(UNHEX(?), UNHEX(?)" . str_repeat(', ?', count($args)) . ')');
-        $statement->execute([bin2hex($this->type), bin2hex($this->id), ...$args]);
+        // As bytes, a text is the same in any connection's character set.
+        $args = [$this->type, $this->id, ...$args];
+        $marks = array_map(fn ($arg): string => is_string($arg) ? 'UNHEX(?)' : '?', $args);
+        $statement = $db->prepare("CALL $procedure(" . implode(', ', $marks) . ')');
+        $statement->execute(array_map(fn ($arg) => is_string($arg) ? bin2hex($arg) : $arg, $args));
         $row = $statement->columnCount() > 0 ? $statement->fetch(PDO::FETCH_ASSOC) : [];
         $statement->closeCursor(); // reads the extra result that ends every CALL
         return $row;
     }
 
-    /** @param callable(Lease): void $work */
-    private function run(callable $work, string $procedure, int|string ...$args): ?Lease
+    /** Returns a lease on which work can start, or null if the lock was refused. */
+    private function claim(string $request, int $minHoldMs, string $procedure, int|string ...$args): ?Lease
     {
-        $sent = hrtime(true);
-        $row = $this->call($procedure, ...$args);
-        if ($row['status'] !== 'acquired') {
-            return null;
-        }
-        $lease = new Lease($this, $row, $sent);
         try {
-            $lease->keepAlive(); // the grant may have been slow to arrive
-            $work($lease);
+            $sent = hrtime(true);
+            $row = $this->call($procedure, ...$args);
+            $lease = $row['status'] === 'acquired' ? new Lease($this, $row, $sent, $minHoldMs) : null;
+            $lease?->keepAlive(); // the grant may have been slow to arrive
+            return $lease;
         } catch (Throwable $error) {
+            try { // the server may have made the grant, or may yet make it
+                $this->call('proc_dm_hand_back', $request);
+            } finally {
+                throw $error;
+            }
+        }
+    }
+
+    /** @param callable(Lease): void $work */
+    private function run(callable $work, Lease $lease): bool
+    {
+        try {
+            $work($lease);
+            if ($lease->finished()) {
+                return true;
+            }
+        } catch (Throwable $error) {
+            // The server would refuse a message that is not UTF-8.
+            $detail = substr($error::class . ': ' . $error->getMessage(), 0, 4096);
+            $detail = json_decode(json_encode($detail, JSON_INVALID_UTF8_SUBSTITUTE));
             try {
-                $this->end($lease, 'failed', $error::class);
+                $this->call(...$lease->ending('failed', $detail));
             } catch (PDOException $second) {
                 error_log("the lease is left to expire: {$second->getMessage()}");
             }
             throw $error;
         }
-        if ($this->end($lease, 'succeeded', null) === 'lost') {
+        if ($this->call(...$lease->ending('succeeded', null))['status'] === 'lost') {
             throw new LeaseLost('the lease was lost before the work ended');
         }
-        return $lease;
+        return true;
     }
 
-    private function end(Lease $lease, string $outcome, ?string $detail): string
-    {
-        $row = $lease->tickMs === null
-            ? $this->call('proc_dm_release', $lease->token, null)
-            : $this->call('proc_dm_end_run', $lease->token, $outcome, $detail, null);
-        return (string) $row['status'];
-    }
-
-    /** @return array{string, string} an owner for people to read, and a request id for one attempt */
+    /** @return array{string, string} an owner for people to read, and a request id for one claim */
     private static function identity(): array
     {
         return [gethostname() . ':' . getmypid(), bin2hex(random_bytes(16))];

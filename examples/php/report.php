@@ -7,6 +7,7 @@ declare(strict_types=1);
 use Dblock\Lease;
 use Dblock\Lock;
 
+require __DIR__ . '/Cancelled.php';
 require __DIR__ . '/Lease.php';
 require __DIR__ . '/LeaseLost.php';
 require __DIR__ . '/Lock.php';
@@ -23,9 +24,13 @@ $writeReport = function (Lease $lease) use ($connect): void {
     $db = $connect();
     $db->beginTransaction();
     $db->prepare('INSERT INTO reports VALUES (?, ?)')->execute([$lease->token, $lease->tickMs]);
-    $lease->guard($db);
+    $lease->finish($db);
     $db->commit();
 };
+
+pcntl_async_signals(true);
+pcntl_signal(SIGINT, Lock::interrupt(...));
+pcntl_signal(SIGTERM, Lock::interrupt(...));
 
 if (!(new Lock($connect, 'report', 'daily'))->hold($writeReport)) {
     echo "skipped\n";

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import time
 from contextlib import closing
 from typing import Any
@@ -24,9 +25,11 @@ def write_report(lease: Lease) -> None:
     with closing(connect()) as db, db.cursor() as cursor:
         cursor.execute("INSERT INTO reports VALUES (%s, %s)",
                        (lease.token, lease.tick_ms))
-        lease.guard(db)
+        lease.finish(db)
         db.commit()
 
+
+signal.signal(signal.SIGTERM, signal.default_int_handler)  # as for Ctrl-C
 
 try:
     with Lock(connect, "report", "daily").hold() as lease:

@@ -2,128 +2,176 @@
 # Runs a command under a lease, with the mysql client, on Linux.
 #
 # -t runs it once for that tick. The command gets DBLOCK_TOKEN, DBLOCK_TICK_MS and, for a call
-# to proc_dm_guard, the type and id as two SQL literals in DBLOCK_NAME_SQL. It is
-# stopped if the lease is lost or cannot be renewed. The client takes its address, account
-# and database from the option file DB_OPTIONS, or from ~/.my.cnf.
+# to proc_dm_guard, the type and id as two SQL literals in DBLOCK_NAME_SQL. Within the command,
+# "with-lock.sh finish" prints SQL that guards a transaction and ends the lease with its commit.
+#
+# After a signal or a cancel the command gets SIGTERM, and the lock is kept until it has stopped.
+# After a second signal, or if the lease is lost or cannot be renewed, SIGKILL soon follows.
+# The client takes its address, account and database from the option file DB_OPTIONS, or ~/.my.cnf.
 # The exit status is the command's, or 75 (refused), 76 (lease lost) or 69 (database failure).
 set -euo pipefail
 
+if [[ $* == finish ]]; then
+  kill -USR1 "${DBLOCK_PID:?finish is for a command that with-lock.sh has started}"
+  echo "CALL proc_dm_guard($DBLOCK_NAME_SQL, $DBLOCK_TOKEN); $DBLOCK_END_SQL;"
+  exit
+fi
+
 usage() {
-  echo "usage: $0 [-t TICK_MS] [-a MAX_ATTEMPTS] [-l TTL_MS] TYPE ID COMMAND..." >&2
+  echo "usage: $0 [-t TICK_MS] [-a MAX_ATTEMPTS] [-l TTL_MS] [-m MIN_HOLD_MS] TYPE ID COMMAND..." >&2
   exit 64
 }
+
+say() { echo "with-lock.sh: $1" >&2; }
 
 # In hex, no quote, backslash or character set can turn text into SQL or into another name.
 text() { printf "X'%s'" "$(printf %s "$1" | od -An -v -tx1 | tr -d ' \n')"; }
 
-# Milliseconds on a clock that nobody can set.
-clock() {
-  local up
-  read -r up _ </proc/uptime
-  echo $((10#${up/./} * 10))
+# Sets $clock to milliseconds on a clock that nobody can set.
+read_clock() {
+  read -r clock _ </proc/uptime
+  clock=$((10#${clock/./} * 10))
 }
 
-# call_within MS PROCEDURE ARGUMENTS prints the procedure's row.
+# Ctrl-C reaches sleep too, and must not end the script.
+nap() { sleep "$1" || true; }
+
+# call_within MS SQL sets $row to the procedure's answer.
 call_within() {
-  timeout "$1e-3" mysql ${DB_OPTIONS:+"--defaults-file=$DB_OPTIONS"} --batch --skip-column-names \
-    --execute "CALL $2($name, $3)" </dev/null
+  row=$(timeout "$1e-3" mysql ${DB_OPTIONS:+"--defaults-file=$DB_OPTIONS"} --batch --skip-column-names \
+    --execute "$2" </dev/null)
 }
 
 # A call that failed may have taken effect, and is safe to repeat.
 call() {
-  local row
   for _ in 1 2 3; do
-    if row=$(call_within "${DB_TIMEOUT_MS:-10000}" "$@"); then
-      echo "$row"
-      return
-    fi
-    sleep 0.2
+    call_within "${DB_TIMEOUT_MS:-10000}" "$1" && return 0
+    nap 0.2
   done
   return 69
 }
 
-# The milliseconds until the command must be stopped: a tenth of the lease is kept for that.
-left() { echo $((deadline - ttl / 10 - $(clock))); }
+# ending OUTCOME DETAIL sets $end to the call that ends the lease.
+ending() {
+  end="CALL proc_dm_release($name, $token, $min_hold)"
+  [[ ! $tick ]] || end="CALL proc_dm_end_run($name, $token, '$1', $2, $min_hold)"
+}
+
+# Sets $left to the milliseconds until the command must be stopped: a tenth of the lease is kept for that.
+count_down() {
+  read_clock
+  left=$((deadline - ttl / 10 - clock))
+}
 
 # renew MS exits if the lease is lost. After a failure, the old deadline stands.
 renew() {
-  local sent row status expires now
-  sent=$(clock)
-  row=$(call_within "$1" proc_dm_renew "$token, $ttl") || return 0
-  read -r status expires now _ <<<"$row"
-  [[ $status == renewed ]] || exit 76
-  deadline=$((sent + expires - now))
+  local sent=$clock status expires now who
+  call_within "$1" "CALL proc_dm_renew($name, $token, $ttl)" || return 0
+  IFS=$'\t' read -r status expires now who _ <<<"$row"
+  if [[ $status == renewed ]]; then
+    deadline=$((sent + expires - now))
+    [[ ${who:-NULL} == NULL ]] || stop="cancelled by $who" # an older schema has no such column
+  elif [[ $finishing ]]; then
+    deadline=$((1 << 62)) # the command has ended the lease, or its guard will fail
+  else
+    exit 76
+  fi
 }
 
 supervise() {
-  local job ms
-  (($(left) > 0)) || renew "$ttl" # the grant was slow to arrive
-  (($(left) > 0)) || exit 76
+  local told=''
+  ending succeeded NULL
   # In a process group of its own, a whole pipeline can be stopped.
-  DBLOCK_NAME_SQL=$name DBLOCK_TOKEN=$token DBLOCK_TICK_MS=$granted setsid "$@" <&0 &
-  job=$!
-  while kill -0 "$job" 2>/dev/null; do
-    ms=$(left)
-    ((ms > 0)) || exit 76
-    ((ms > ttl / 2)) || renew "$ms"
-    sleep 0.05
+  DBLOCK_NAME_SQL=$name DBLOCK_TOKEN=$token DBLOCK_TICK_MS=$granted DBLOCK_END_SQL=$end DBLOCK_PID=$$ \
+    setsid "$@" <&0 &
+  while kill -0 "$!" 2>/dev/null; do
+    count_down
+    ((left > 0)) || exit 76
+    if [[ $stop && ! $told ]] && kill -TERM -- "-$!" 2>/dev/null; then
+      told=yes
+      say "$stop"
+    fi
+    ((left > ttl / 2)) || renew "$left"
+    nap 0.05
   done
-  wait "$job"
+  wait "$!"
 }
 
-# finish STATUS stops what is left of the command, and only then gives the lock up.
-finish() {
-  local row outcome=failed limit=$(($(clock) + ttl / 20))
-  local job=${!:-} # set even if a signal came just as the command was started
+# conclude STATUS stops what is left of the command, and only then gives the lock up.
+conclude() {
+  local job=${!:-} outcome=failed limit
+  read_clock
+  limit=$((clock + ttl / 20))
   if [[ $job ]] && kill -TERM -- "-$job" 2>/dev/null; then
-    while kill -0 -- "-$job" 2>/dev/null && (($(clock) < limit)); do sleep 0.05; done
+    while kill -0 -- "-$job" 2>/dev/null && read_clock && ((clock < limit)); do nap 0.05; done
     kill -KILL -- "-$job" 2>/dev/null || true
   elif [[ $(jobs -r) ]]; then # it has no group yet
     kill -KILL -- "$job" "-$job" 2>/dev/null || true
   fi
-  (($1 != 0)) || outcome=succeeded
-  if [[ $tick ]]; then
-    row=$(call proc_dm_end_run "$token, '$outcome', 'exit status $1', NULL") || exit $(($1 ? $1 : 69))
-  else
-    row=$(call proc_dm_release "$token, NULL") || exit $(($1 ? $1 : 69))
+  if [[ $finishing ]] && (($1 == 0)); then
+    call "CALL proc_dm_renew($name, $token, $ttl)" || exit 69
+    [[ $row == renewed* ]] || return 0
+    say 'finish was not committed'
+    set -- 1
   fi
+  (($1 != 0)) || outcome=succeeded
+  ending "$outcome" "'exit status $1'"
+  call "$end" || exit $(($1 ? $1 : 69))
   [[ $row == released* ]] || exit $(($1 ? $1 : 76))
+  (($1 == 0)) || exit "$1"
 }
 
-tick='' attempts=1 ttl=30000
-while getopts t:a:l: option; do
+# The command has not started, but the server may have made the grant, or may yet make it.
+hand_back() { call "CALL proc_dm_hand_back($name, '$request')" 2>/dev/null || true; }
+
+# interrupt STATUS handles a signal.
+interrupt() {
+  [[ ! $signalled ]] || exit "$1"
+  signalled=$1 stop=interrupted
+}
+
+tick='' attempts=1 ttl=30000 min_hold=0 signalled='' stop=''
+while getopts t:a:l:m: option; do
   [[ ${OPTARG-} =~ ^[1-9][0-9]*$ ]] || usage
   case $option in
     t) tick=$OPTARG ;;
     a) attempts=$OPTARG ;;
     l) ttl=$OPTARG ;;
+    m) min_hold=$OPTARG ;;
     *) usage ;;
   esac
 done
 shift $((OPTIND - 1))
 (($# >= 3)) || usage
-name="$(text "$1"), $(text "$2")"
+name="$(text "$1"), $(text "$2")" owner=$(text "$HOSTNAME:$$")
 shift 2
-trap 'exit 129' HUP
-trap 'exit 130' INT
-trap 'exit 143' TERM
+trap 'interrupt 129' HUP
+trap 'interrupt 130' INT
+trap 'interrupt 143' TERM
+trap 'finishing=yes' USR1
 
 while :; do
-  identity="$(text "$HOSTNAME:$$"), $(text "$(</proc/sys/kernel/random/uuid)")"
-  sent=$(clock)
+  read -r request </proc/sys/kernel/random/uuid
+  trap hand_back EXIT
+  read_clock
   if [[ $tick ]]; then
-    row=$(call proc_dm_begin_run "$tick, $ttl, $identity, $attempts")
+    call "CALL proc_dm_begin_run($name, $tick, $ttl, $owner, '$request', $attempts)"
   else
-    row=$(call proc_dm_acquire "$ttl, $identity")
+    call "CALL proc_dm_acquire($name, $ttl, $owner, '$request')"
   fi
   IFS=$'\t' read -r status token expires _ now _ granted _ <<<"$row"
-  [[ $status == acquired ]] || exit 75
+  [[ $status == acquired ]] || { trap - EXIT && exit 75; }
   # The reply may have been slow, so time counts from the request.
-  deadline=$((sent + expires - now))
-  trap 'finish $?' EXIT
+  deadline=$((clock + expires - now)) finishing='' stop=''
+  count_down
+  ((left > 0)) || { renew "$ttl" && count_down; } # the grant was slow to arrive
+  ((left > 0)) || exit 76
+  [[ ! $signalled ]] || { say interrupted && exit "$signalled"; }
+
+  trap 'conclude $?' EXIT
   supervise "$@"
   trap - EXIT
-  finish 0
+  conclude 0
   # An unfinished earlier tick is granted first.
   [[ $tick && $granted != "$tick" ]] || break
 done

@@ -2,9 +2,10 @@
 # The work of report.sh. The client stops at the first error, so a lost lease commits nothing.
 set -euo pipefail
 
-mysql ${DB_OPTIONS:+"--defaults-file=$DB_OPTIONS"} <<SQL
+finish=$(./with-lock.sh finish)
+mysql ${DB_OPTIONS:+"--defaults-file=$DB_OPTIONS"} >/dev/null <<SQL
 START TRANSACTION;
 INSERT INTO reports VALUES ($DBLOCK_TOKEN, ${DBLOCK_TICK_MS:-NULL});
-CALL proc_dm_guard($DBLOCK_NAME_SQL, $DBLOCK_TOKEN);
+$finish
 COMMIT;
 SQL

@@ -1,3 +1,4 @@
+import com.zaxxer.hikari.HikariDataSource;
 import java.sql.Connection;
 import java.sql.PreparedStatement;
 import java.sql.ResultSet;
@@ -5,18 +6,31 @@ import java.sql.SQLException;
 import java.time.Duration;
 import java.util.Objects;
 import java.util.Scanner;
-import javax.sql.DataSource;
+import java.util.concurrent.CancellationException;
+import java.util.concurrent.locks.LockSupport;
 
 /** Lets the Go tests steer DbLock and ClassicLock. driver_test.go has the orders. */
 final class Driver {
   private static final Scanner IN = new Scanner(System.in);
-  private static final DataSource POOL = Pool.open();
+  private static final HikariDataSource POOL = Pool.open();
   private static final String ACQUIRE = "CALL proc_dm_acquire(?, ?, 600000, NULL, NULL)";
+
+  private static String id;
 
   private Driver() {}
 
   public static void main(String[] args) throws Exception {
-    while (IN.hasNextLine()) {
+    id = args[2];
+    Thread worker = Thread.currentThread();
+    Runtime.getRuntime().addShutdownHook(new Thread(() -> {
+      worker.interrupt();
+      try {
+        worker.join(30_000);
+      } catch (InterruptedException stopWaiting) {
+        Thread.currentThread().interrupt();
+      }
+    }));
+    while (!worker.isInterrupted() && IN.hasNextLine()) {
       String[] numbers = IN.nextLine().split(" ");
       try {
         System.out.println(obey(args[0], args[1], args[2],
@@ -27,7 +41,7 @@ final class Driver {
         error.printStackTrace();
         System.out.println("error " + error.getErrorCode());
       } catch (IllegalStateException thrown) {
-        System.out.println(thrown.getMessage());
+        System.out.println(thrown.getMessage().split("\n")[0]);
       }
     }
   }
@@ -38,6 +52,8 @@ final class Driver {
     switch (order) {
       case "hold":
         return ran(lock.hold(Duration.ZERO, Driver::work));
+      case "hold-an-hour":
+        return ran(lock.hold(Duration.ofHours(1), Driver::work));
       case "tick":
         return ran(lock.runTick(tickMs, 1, Driver::work));
       case "classic":
@@ -69,28 +85,52 @@ final class Driver {
 
   private static void step(String step, Lease lease) throws SQLException, InterruptedException {
     if (step.equals("throw")) {
-      throw new IllegalStateException("thrown");
-    } else if (step.equals("watch")) {
-      try {
-        while (true) {
-          lease.check();
-          Thread.sleep(20);
-        }
-      } finally {
-        System.out.println("stopped");
-      }
+      throw new IllegalStateException("thrown\n" + id + Character.MIN_HIGH_SURROGATE);
+    } else if (step.equals("watch") || step.equals("linger")) {
+      watch(step.equals("linger"), lease);
+    } else if (!step.equals("return")) {
+      write(step, lease);
     }
+    if (step.equals("finish")) {
+      System.out.println("finished");
+      step(IN.nextLine(), lease);
+    }
+  }
+
+  private static void watch(boolean linger, Lease lease) {
+    System.out.println("watching");
+    try {
+      while (true) {
+        lease.check();
+        LockSupport.parkNanos(20_000_000);
+      }
+    } catch (Lease.LostException | CancellationException stop) {
+      System.out.println("stopped");
+      if (!linger || IN.nextLine().equals("throw")) {
+        throw stop;
+      }
+    } finally {
+      // The pool turns an interrupted thread away only when it has no idle connection.
+      POOL.getHikariPoolMXBean().softEvictConnections();
+    }
+  }
+
+  private static void write(String step, Lease lease) throws SQLException, InterruptedException {
     try (Connection db = POOL.getConnection()) {
       if (step.equals("add")) {
         int n = Integer.parseInt(query(db, "SELECT n FROM counter")[0]);
         Thread.sleep(20);
         query(db, "UPDATE counter SET n = ?", n + 1);
-      } else if (step.equals("write")) {
-        db.setAutoCommit(false);
-        query(db, "INSERT INTO reports VALUES (?, NULL)", lease.token());
-        lease.guard(db);
-        db.commit();
+        return;
       }
+      db.setAutoCommit(step.equals("finish-alone"));
+      query(db, "INSERT INTO reports VALUES (?, NULL)", lease.token());
+      if (step.equals("write")) {
+        lease.guard(db);
+      } else {
+        lease.finish(db);
+      }
+      query(db, step.equals("finish-undone") ? "ROLLBACK" : "COMMIT");
     }
   }
 

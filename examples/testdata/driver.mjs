@@ -12,6 +12,8 @@ const options = {
   host, user, password, database, port: Number(process.env.DB_PORT), charset: habit === 'latin1' ? 'latin1' : 'utf8mb4',
 };
 const lines = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
+const shutdown = new AbortController();
+process.once('SIGTERM', () => shutdown.abort(new Error('interrupted')));
 
 async function connect() {
   const db = await mysql.createConnection(options);
@@ -29,24 +31,35 @@ const query = async (db, sql, ...values) => {
 /** @type {import('../node/dblock.mjs').Work} */
 const work = async (lease) => {
   console.log(`working ${lease.token} ${lease.tickMs ?? '-'}`);
-  const { value: step } = await lines.next();
-  if (step === 'throw') throw new Error('thrown');
-  if (step === 'watch') {
+  let step;
+  while ((step = (await lines.next()).value) === 'finish') {
+    await write(step, lease);
+    console.log('finished');
+  }
+  if (step === 'throw') throw new Error(`thrown\n${id}\ud800`);
+  if (step === 'watch' || step === 'linger') {
+    console.log('watching');
     if (!lease.signal.aborted) await once(lease.signal, 'abort');
     console.log('stopped');
-    lease.check();
+    if (step === 'watch' || (await lines.next()).value === 'throw') lease.check();
+  } else if (step !== 'return') {
+    await write(step, lease);
   }
+};
+
+/** @type {(step: string, lease: import('../node/dblock.mjs').Lease) => Promise<void>} */
+const write = async (step, lease) => {
   const db = await connect();
   try {
     if (step === 'add') {
       const { n } = await query(db, 'SELECT n FROM counter');
       await sleep(20);
       await query(db, 'UPDATE counter SET n = ?', n + 1);
-    } else if (step === 'write') {
-      await db.beginTransaction();
+    } else {
+      if (step !== 'finish-alone') await db.beginTransaction();
       await query(db, 'INSERT INTO reports VALUES (?, NULL)', lease.token);
-      await lease.guard(db);
-      await db.commit();
+      await (step === 'write' ? lease.guard(db) : lease.finish(db));
+      await (step === 'finish-undone' ? db.rollback() : db.commit());
     }
   } finally {
     await db.end();
@@ -90,8 +103,9 @@ async function bare(db) {
 /** @param {string} line */
 async function obey(line) {
   const [ttlMs, tickMs] = line.split(' ').map(Number);
-  const lock = new Lock(connect, type, id, { ttlMs, timeoutMs: Number(process.env.DB_TIMEOUT_MS) });
+  const lock = new Lock(connect, type, id, { ttlMs, timeoutMs: Number(process.env.DB_TIMEOUT_MS), signal: shutdown.signal });
   if (order === 'hold') return (await lock.hold(work)) ? 'ran' : 'refused';
+  if (order === 'hold-an-hour') return (await lock.hold(work, 3_600_000)) ? 'ran' : 'refused';
   if (order === 'tick') return (await lock.runTick(tickMs, work)) ? 'ran' : 'refused';
   if (order === 'bare-pool') return acrossPool();
   const db = await connect();
@@ -101,6 +115,6 @@ async function obey(line) {
 for await (const line of lines) {
   console.log(await obey(line).catch((error) => {
     if (error instanceof LeaseLost) return 'lost';
-    return error.errno ? `error ${error.errno}` : error.message;
+    return error.errno ? `error ${error.errno}` : error.message.split('\n')[0];
   }));
 }

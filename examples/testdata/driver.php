@@ -4,10 +4,12 @@
 
 declare(strict_types=1);
 
+use Dblock\Cancelled;
 use Dblock\Lease;
 use Dblock\LeaseLost;
 use Dblock\Lock;
 
+require __DIR__ . '/../php/Cancelled.php';
 require __DIR__ . '/../php/Lease.php';
 require __DIR__ . '/../php/LeaseLost.php';
 require __DIR__ . '/../php/Lock.php';
@@ -15,6 +17,8 @@ require __DIR__ . '/../php/Lock.php';
 [, $order, $type, $id] = $argv;
 $habit = getenv('DB_HABIT');
 ini_set('mysqlnd.net_read_timeout', (string) intdiv((int) getenv('DB_TIMEOUT_MS'), 1000));
+pcntl_async_signals(true);
+pcntl_signal(SIGTERM, Lock::interrupt(...));
 
 $connect = fn (): PDO => new PDO(
     sprintf('mysql:host=%s;port=%d;dbname=%s;', getenv('DB_HOST'), getenv('DB_PORT'), getenv('DB_NAME'))
@@ -33,31 +37,55 @@ $query = function (PDO $db, string $sql, int|string ...$args): array {
     return $row;
 };
 
-$work = function (Lease $lease) use ($connect, $query): void {
+$write = function (string $step, Lease $lease) use ($connect, $query): void {
+    $db = $connect();
+    if ($step === 'add') {
+        [$n] = $query($db, 'SELECT n FROM counter');
+        usleep(20_000);
+        $query($db, 'UPDATE counter SET n = ?', $n + 1);
+        return;
+    }
+    if ($step !== 'finish-alone') {
+        $db->beginTransaction();
+    }
+    $query($db, 'INSERT INTO reports VALUES (?, NULL)', $lease->token);
+    $step === 'write' ? $lease->guard($db) : $lease->finish($db);
+    $step === 'finish-undone' ? $db->rollBack() : $db->commit();
+};
+
+$linger = function (Lease $lease): string {
+    stream_set_blocking(STDIN, false);
+    while (($line = fgets(STDIN)) === false && !feof(STDIN)) {
+        $lease->renewIfDue();
+        usleep(20_000);
+    }
+    stream_set_blocking(STDIN, true);
+    return trim((string) $line);
+};
+
+$work = function (Lease $lease) use ($write, $linger, $id): void {
     echo "working $lease->token ", $lease->tickMs ?? '-', "\n";
-    $step = trim((string) fgets(STDIN));
+    while (($step = trim((string) fgets(STDIN))) === 'finish') {
+        $write($step, $lease);
+        echo "finished\n";
+    }
     if ($step === 'throw') {
-        throw new DomainException('thrown');
-    } elseif ($step === 'watch') {
+        throw new DomainException("thrown\n$id\xff");
+    } elseif ($step === 'watch' || $step === 'linger') {
+        echo "watching\n";
         try {
             while (true) {
                 $lease->keepAlive();
                 usleep(20_000);
             }
-        } finally {
+        } catch (LeaseLost | Cancelled $stop) {
             echo "stopped\n";
+            if ($step === 'watch' || $linger($lease) === 'throw') {
+                throw $stop;
+            }
         }
-    } elseif ($step === 'add') {
-        $db = $connect();
-        [$n] = $query($db, 'SELECT n FROM counter');
-        usleep(20_000);
-        $query($db, 'UPDATE counter SET n = ?', $n + 1);
-    } elseif ($step === 'write') {
-        $db = $connect();
-        $db->beginTransaction();
-        $query($db, 'INSERT INTO reports VALUES (?, NULL)', $lease->token);
-        $lease->guard($db);
-        $db->commit();
+    } elseif ($step !== 'return') {
+        $write($step, $lease);
     }
 };
 
@@ -97,6 +125,7 @@ while (($line = fgets(STDIN)) !== false) {
     try {
         $answer = match ($order) {
             'hold' => $lock->hold($work) ? 'ran' : 'refused',
+            'hold-an-hour' => $lock->hold($work, 3_600_000) ? 'ran' : 'refused',
             'tick' => $lock->runTick($tickMs, $work) ? 'ran' : 'refused',
             default => $bare($connect()),
         };
@@ -104,8 +133,8 @@ while (($line = fgets(STDIN)) !== false) {
         $answer = 'lost';
     } catch (PDOException $error) {
         $answer = "error {$error->errorInfo[1]}";
-    } catch (DomainException $error) {
-        $answer = $error->getMessage();
+    } catch (LogicException | Cancelled $error) {
+        $answer = strtok($error->getMessage(), "\n");
     }
     echo "$answer\n";
 }

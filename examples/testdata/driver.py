@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 import time
 from contextlib import closing
@@ -10,7 +11,7 @@ from typing import Any
 
 import pymysql
 
-from dblock import Lease, LeaseLost, Lock, Refused
+from dblock import Cancelled, Lease, LeaseLost, Lock, Refused
 
 HABIT = os.environ["DB_HABIT"]
 ORDER, TYPE, ID = sys.argv[1:4]
@@ -38,26 +39,37 @@ def query(db: pymysql.Connection[Any], sql: str, *args: object) -> Any:
 
 def work(lease: Lease) -> None:
     say("working", lease.token, lease.tick_ms or "-")
-    step = input()
+    while (step := input()) == "finish":
+        write(step, lease)
+        say("finished")
     if step == "throw":
-        raise RuntimeError("thrown")
-    if step == "watch":
+        raise RuntimeError(f"thrown\n{ID}\ud800")
+    if step in ("watch", "linger"):
         try:
+            say("watching")
             while True:
                 lease.check()
                 time.sleep(0.02)
-        finally:
+        except (LeaseLost, Cancelled, KeyboardInterrupt):
             say("stopped")
+            if step == "watch" or input() == "throw":
+                raise
+    elif step != "return":
+        write(step, lease)
+
+
+def write(step: str, lease: Lease) -> None:
     with closing(connect()) as db:
         if step == "add":
             n, = query(db, "SELECT n FROM counter")
             time.sleep(0.02)
             query(db, "UPDATE counter SET n = %s", n + 1)
-        elif step == "write":
-            db.begin()
+        else:
+            if step != "finish-alone":
+                db.begin()
             query(db, "INSERT INTO reports VALUES (%s, NULL)", lease.token)
-            lease.guard(db)
-        db.commit()
+            (lease.guard if step == "write" else lease.finish)(db)
+        query(db, "ROLLBACK" if step == "finish-undone" else "COMMIT")
 
 
 def acquire(db: pymysql.Connection[Any]) -> Any:
@@ -94,11 +106,12 @@ def obey(line: str) -> str:
     lock = Lock(connect, TYPE, ID, ttl_ms)
     if ORDER == "tick":
         return "ran" if lock.run_tick(tick_ms, work) else "refused"
-    with lock.hold() as lease:
+    with lock.hold(3_600_000 if ORDER == "hold-an-hour" else 0) as lease:
         work(lease)
     return "ran"
 
 
+signal.signal(signal.SIGTERM, signal.default_int_handler)
 for line in sys.stdin:
     try:
         say(obey(line))
@@ -110,5 +123,7 @@ for line in sys.stdin:
         say("error", error.args[0])
     except UnicodeEncodeError:
         say("unencodable")
-    except RuntimeError as error:
-        say(error)
+    except KeyboardInterrupt:
+        say("interrupted")
+    except (RuntimeError, Cancelled) as error:
+        say(str(error).split("\n")[0])

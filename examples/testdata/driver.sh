@@ -5,30 +5,53 @@ examples=$(dirname "$0")/..
 
 sql() { mysql --defaults-file="$DB_OPTIONS" --batch --skip-column-names "$@"; }
 
+# transact SQL runs it, and names the error that ends it.
+transact() { sql -e "$1" 2>&1 | sed -n 's/^ERROR \([0-9]*\).*/error \1/p' || exit 4; }
+
+stopped() {
+  echo stopped
+  [[ $step == linger ]] && read -r step && [[ $step == return ]] || exit 5
+  exit 0
+}
+
 if [[ $1 == work ]]; then
-  trap 'echo stopped; exit 1' TERM
+  trap stopped TERM
   echo "working $DBLOCK_TOKEN ${DBLOCK_TICK_MS:--}"
-  read -r step
+  insert="INSERT INTO reports VALUES ($DBLOCK_TOKEN, NULL);"
+  while read -r step && [[ $step == finish ]]; do
+    transact "BEGIN; $insert $("$examples/shell/with-lock.sh" finish) COMMIT"
+    echo finished
+  done
   case $step in
     throw) exit 3 ;;
-    watch) sleep 600 | cat ;;
+    watch | linger)
+      echo watching
+      while :; do sleep 0.05 || true; done 2>/dev/null
+      ;;
     add)
       n=$(sql -e 'SELECT n FROM counter')
       sleep 0.02
       sql -e "UPDATE counter SET n = $((n + 1))"
       ;;
-    write) "$examples/shell/write-report.sh" 2>&1 | sed -n 's/^ERROR \([0-9]*\).*/error \1/p' || exit 4 ;;
+    write) transact "BEGIN; $insert CALL proc_dm_guard($DBLOCK_NAME_SQL, $DBLOCK_TOKEN); COMMIT" ;;
+    finish-undone) transact "BEGIN; $insert $("$examples/shell/with-lock.sh" finish) ROLLBACK" ;;
+    finish-alone) transact "$insert $("$examples/shell/with-lock.sh" finish)" ;;
   esac
-  exit
+  exit 0
 fi
+
+trap : TERM # it is meant for with-lock.sh
+said=$DB_OPTIONS.said
+locked() { "$examples/shell/with-lock.sh" -l "$ttl" "$@" "$0" work 2>"$said" || status=$?; }
 
 # The bare orders are given only names that need no quoting.
 acquire="CALL proc_dm_acquire('$2', '$3', 600000, NULL, NULL);"
 while read -r ttl tick; do
   status=0
   case $1 in
-    hold) "$examples/shell/with-lock.sh" -l "$ttl" "$2" "$3" "$0" work || status=$? ;;
-    tick) "$examples/shell/with-lock.sh" -l "$ttl" -t "$tick" "$2" "$3" "$0" work || status=$? ;;
+    hold) locked "$2" "$3" ;;
+    hold-an-hour) locked -m 3600000 "$2" "$3" ;;
+    tick) locked -t "$tick" "$2" "$3" ;;
     bare-lease)
       rows=$(sql -e "$acquire $acquire")
       read -r _ token _ <<<"$rows"
@@ -46,10 +69,12 @@ while read -r ttl tick; do
       continue
       ;;
   esac
+  [[ ! -e $said ]] || cat "$said" >&2
   case $status in
     0) echo ran ;;
     3) echo thrown ;;
     4) ;; # the work has named its error
+    1 | 5 | 143) sed -n 's/^with-lock.sh: //p' "$said" ;;
     75) echo refused ;;
     76) echo lost ;;
     *) echo "exit $status" ;;
