@@ -67,7 +67,7 @@ func TestFinishThatIsNotCommittedIsAFailure(t *testing.T) {
 
 		p.enter(tick + 1)
 		require.Equal(t, "error 31003", p.ask("finish-alone"))
+		s.await("the run has ended", func() bool { return s.lock()["grant_state"] == "released" })
 		require.Equal(t, "failed", s.lock()["run_outcome"])
-		require.Equal(t, "released", s.lock()["grant_state"])
 	})
 }

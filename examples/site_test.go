@@ -96,14 +96,14 @@ func (s *site) environment() []string {
 	require.NoError(s.t, os.WriteFile(filepath.Join(folder, "my.cnf"), []byte(options), 0o600))
 
 	// The client that came with the server may need libraries that would confuse other programs.
-	client := s.Tool("mysql")
-	libraries := ""
+	client := testdb.LocalTool("mysql")
+	wrapper := "#!/bin/sh\n"
 	for _, variable := range client.Env {
-		if value, ok := strings.CutPrefix(variable, "LD_LIBRARY_PATH="); ok {
-			libraries = value
+		if name, value, _ := strings.Cut(variable, "="); name == "LD_LIBRARY_PATH" || name == "MARIADB_PLUGIN_DIR" {
+			wrapper += fmt.Sprintf("export %s='%s'\n", name, value)
 		}
 	}
-	wrapper := fmt.Sprintf("#!/bin/sh\nLD_LIBRARY_PATH='%s' exec '%s' \"$@\"\n", libraries, client.Path)
+	wrapper += fmt.Sprintf("exec '%s' \"$@\"\n", client.Path)
 	require.NoError(s.t, writeExecutable(filepath.Join(folder, "mysql"), wrapper))
 
 	return slices.Concat(os.Environ(), []string{
