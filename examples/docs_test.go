@@ -14,13 +14,19 @@ import (
 )
 
 func TestEverySnippetInTheDocsIsPartOfATestedFile(t *testing.T) {
-	page, err := os.ReadFile("../docs/direct-sql.md")
+	for _, name := range []string{"direct-sql.md", "recipes.md"} {
+		t.Run(name, func(t *testing.T) { checkSnippets(t, "../docs/"+name) })
+	}
+}
+
+func checkSnippets(t *testing.T, path string) {
+	page, err := os.ReadFile(path)
 	require.NoError(t, err)
 	snippets := regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$").FindAllStringSubmatch(string(page), -1)
 	require.NotEmpty(t, snippets)
 	require.Len(t, snippets, strings.Count(string(page), "```")/2)
 
-	extensions := map[string]string{"java": "java", "python": "py", "php": "php", "js": "mjs", "bash": "sh"}
+	extensions := map[string]string{"go": "go", "java": "java", "python": "py", "php": "php", "js": "mjs", "bash": "sh"}
 	for _, snippet := range snippets {
 		require.Contains(t, extensions, snippet[1])
 		files, err := filepath.Glob("*/*." + extensions[snippet[1]])
@@ -37,8 +43,10 @@ func TestEverySnippetInTheDocsIsPartOfATestedFile(t *testing.T) {
 func containsIndented(text, snippet string) bool {
 	starts := regexp.MustCompile(`(?m)^(.)`)
 	for depth := range 12 {
-		if strings.Contains(text, "\n"+starts.ReplaceAllString(snippet, strings.Repeat(" ", depth)+"$1")) {
-			return true
+		for _, indent := range []string{" ", "\t"} {
+			if strings.Contains(text, "\n"+starts.ReplaceAllString(snippet, strings.Repeat(indent, depth)+"$1")) {
+				return true
+			}
 		}
 	}
 	return false

@@ -91,15 +91,16 @@ func TestWorkIsStoppedWhenRenewalsGetNoAnswer(t *testing.T) {
 		if language == "php" { // it renews between steps, so only its timeout ends the wait
 			s.timeout = 2 * time.Second
 		}
-		s.proxy().SetRule(func(request []byte) testdb.Fault {
+		proxy := s.proxy()
+		p := s.driver(language, "hold")
+		p.enter(0)
+		require.Equal(t, "watching", p.ask("watch"))
+		proxy.SetRule(func(request []byte) testdb.Fault {
 			if bytes.Contains(request, []byte("proc_dm_renew")) {
 				return testdb.Silence
 			}
 			return 0
 		})
-		p := s.driver(language, "hold")
-		p.enter(0)
-		require.Equal(t, "watching", p.ask("watch"))
 		require.Equal(t, "stopped", p.next())
 		require.Equal(t, "lost", p.next())
 	})
@@ -160,6 +161,28 @@ func TestTickRunsOnceAndAnUnfinishedOneGoesFirst(t *testing.T) {
 		require.Equal(t, "failed", s.lock()["run_outcome"])
 		require.Equal(t, "refused", p.try(1700000060000))
 	})
+}
+
+func TestExamplesWorkOnTheSchemaThatHasNoCancel(t *testing.T) {
+	t.Parallel()
+	for _, language := range languages {
+		t.Run(language, func(t *testing.T) {
+			t.Parallel()
+			db := testdb.Empty(t)
+			db.Install(2)
+			s := siteOn(t, db)
+			s.ttl = 8 * time.Second
+			p := s.driver(language, "tick")
+			p.enter(tick)
+			require.Equal(t, "watching", p.ask("watch"))
+			p.awaitRenewal()
+			p.awaitRenewal()
+			p.interrupt()
+			require.Equal(t, "stopped", p.next())
+			require.Equal(t, "interrupted", p.next())
+			require.Equal(t, "released", s.lock()["grant_state"])
+		})
+	}
 }
 
 func TestDatabaseFailureNeverLooksLikeARefusal(t *testing.T) {

@@ -12,6 +12,7 @@ packages=(
 )
 command -v javac >/dev/null || packages+=(default-jdk-headless)
 command -v npm >/dev/null || packages+=(npm)
+command -v systemd-analyze >/dev/null || packages+=(systemd)
 
 missing=()
 for package in "${packages[@]}"; do
@@ -26,4 +27,15 @@ fi
 if ! cmp -s package-lock.json node_modules/.installed; then
   npm ci --include=dev --no-audit --no-fund
   cp package-lock.json node_modules/.installed
+fi
+
+# Only promtool is wanted. Installing its package would also start a Prometheus server.
+promtool=$PWD/../.cache/tools/promtool
+if [[ ! -x $promtool/usr/bin/promtool ]]; then
+  mkdir -p "$promtool"
+  cd "$promtool"
+  apt-get update -qq
+  apt-get download -qq prometheus
+  dpkg-deb --extract prometheus_*.deb .
+  rm prometheus_*.deb
 fi

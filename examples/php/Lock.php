@@ -31,6 +31,9 @@ final class Lock
 
     public static function interrupted(): bool
     {
+        if (function_exists('pcntl_signal_dispatch')) {
+            pcntl_signal_dispatch(); // pcntl_async_signals would drop a signal that comes while a call fails
+        }
         return self::$interrupted;
     }
 

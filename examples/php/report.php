@@ -28,7 +28,6 @@ $writeReport = function (Lease $lease) use ($connect): void {
     $db->commit();
 };
 
-pcntl_async_signals(true);
 pcntl_signal(SIGINT, Lock::interrupt(...));
 pcntl_signal(SIGTERM, Lock::interrupt(...));
 

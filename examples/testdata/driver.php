@@ -17,7 +17,6 @@ require __DIR__ . '/../php/Lock.php';
 [, $order, $type, $id] = $argv;
 $habit = getenv('DB_HABIT');
 ini_set('mysqlnd.net_read_timeout', (string) intdiv((int) getenv('DB_TIMEOUT_MS'), 1000));
-pcntl_async_signals(true);
 pcntl_signal(SIGTERM, Lock::interrupt(...));
 
 $connect = fn (): PDO => new PDO(

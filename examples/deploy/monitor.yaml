@@ -1,0 +1,29 @@
+# Serves the metrics for alerts.yml. It reads only the database, so it reports even when every node is dead.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: dblock-monitor
+spec:
+  selector:
+    matchLabels: { app: dblock-monitor }
+  template:
+    metadata:
+      labels: { app: dblock-monitor }
+      # Or have Prometheus find the port by your own means, such as a PodMonitor.
+      annotations: { prometheus.io/scrape: "true", prometheus.io/port: "9481" }
+    spec:
+      containers:
+        - name: monitor
+          image: registry.example.com/dblock-jobs:1
+          args: [jobs, --listen, ":9481"]
+          ports:
+            - { name: metrics, containerPort: 9481 }
+          env:
+            - name: DBLOCK_DSN
+              valueFrom:
+                secretKeyRef: { name: dblock, key: dsn }
+          resources:
+            requests: { cpu: 50m, memory: 64Mi }
+          securityContext:
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
