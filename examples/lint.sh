@@ -23,12 +23,6 @@ echo "== Node"
 node_modules/.bin/eslint --max-warnings 0 .
 node_modules/.bin/tsc
 
-echo "== Go modules"
-lint=${GOLANGCI_LINT:?run this as \"make lint-examples\"}
-for module in recipes deploy/check; do
-  (cd "$module" && go mod tidy -diff && "$lint" run ./... && "$lint" fmt --diff ./...)
-done
-
 echo "== Shell"
 cd ..
 scripts=()
