@@ -57,7 +57,7 @@ func attach(g *group) (*attachment, error) {
 	// Some programs test for the terminal rather than ask for it, so hand it
 	// over at once if nobody else in the job can want it.
 	if a.wanted = aloneInJob(); a.wanted && a.weHoldTerminal() {
-		a.giveTerminal(g.id, nil)
+		a.giveTerminal(g.id)
 	}
 	go a.loop()
 	return a, nil
@@ -124,20 +124,15 @@ func (a *attachment) commandHoldsTerminal() bool {
 	return a.terminal != nil && a.terminal.holder() == a.group.id
 }
 
-// giveTerminal calls next, if not nil, with nothing slow in between.
-func (a *attachment) giveTerminal(pgid int, next func()) {
-	signal.Ignore(unix.SIGTTOU) // Or only the terminal's holder could do this.
+func (a *attachment) giveTerminal(pgid int) {
 	a.lent.Store(pgid == a.group.id)
-	a.terminal.give(pgid)
-	if next != nil {
-		next()
-	}
-	signal.Notify(a.signals, unix.SIGTTOU)
+	despiteTTOU(a.signals, func() { a.terminal.give(pgid) }) // Or only the terminal's holder could do this.
 }
 
 // takeTerminal also wakes those in our group that stopped for want of it.
 func (a *attachment) takeTerminal() {
-	a.giveTerminal(a.terminal.home, func() { _ = unix.Kill(0, unix.SIGCONT) })
+	a.giveTerminal(a.terminal.home)
+	_ = unix.Kill(0, unix.SIGCONT)
 }
 
 // commandExited reports whether the command ended on a signal to its whole group.

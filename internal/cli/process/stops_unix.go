@@ -59,7 +59,7 @@ func (a *attachment) onStop(s stop) {
 		if a.nudged {
 			a.group.signal(unix.SIGTSTP)
 		}
-		a.giveTerminal(a.terminal.home, nil)
+		a.giveTerminal(a.terminal.home)
 		a.suspend(unix.SIGTSTP, true)
 	}
 }
@@ -102,14 +102,12 @@ func (a *attachment) onOrphaned() {
 
 func (a *attachment) resume() {
 	a.stopping, a.orphaned, a.forTerminal, a.nudged, a.retry = 0, nil, false, false, nil
-	wake := func() { a.group.signal(unix.SIGCONT) }
-	if !a.wanted || !a.weHoldTerminal() {
-		wake()
-		return
+	if a.wanted && a.weHoldTerminal() {
+		a.nudgeGap = 20 * time.Millisecond
+		a.nudge = time.After(a.nudgeGap)
+		a.giveTerminal(a.group.id) // Last, since a Ctrl-Z between this and the SIGCONT is lost, as it is in a shell.
 	}
-	a.giveTerminal(a.group.id, wake)
-	a.nudgeGap = 20 * time.Millisecond
-	a.nudge = time.After(a.nudgeGap)
+	a.group.signal(unix.SIGCONT)
 }
 
 // onNudge wakes the command's stopped descendants. A password prompt such as

@@ -43,6 +43,13 @@ func raise(sig syscall.Signal, wholeGroup bool) {
 	}
 }
 
+// despiteTTOU lets f change the terminal from the background, and then has SIGTTOU sent to heard again.
+func despiteTTOU(heard chan<- os.Signal, f func()) {
+	signal.Ignore(unix.SIGTTOU)
+	f()
+	signal.Notify(heard, unix.SIGTTOU)
+}
+
 // isStopped answers true if it cannot tell.
 func isStopped(pid int) bool {
 	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)

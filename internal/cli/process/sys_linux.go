@@ -42,8 +42,6 @@ func setDefault(sig syscall.Signal) {
 // raise takes the default action of sig, and then puts the runtime's handler
 // back. The signal is never ignored in between, so none is lost.
 func raise(sig syscall.Signal, wholeGroup bool) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
 	var handler action
 	sigaction(sig, &action{}, &handler)
 	defer sigaction(sig, &handler, nil)
@@ -51,15 +49,27 @@ func raise(sig syscall.Signal, wholeGroup bool) {
 	// A signal to the group may reach another thread, and later. This thread's
 	// own copy acts as it is unblocked, unless a SIGCONT has already cancelled
 	// it. So the process stops exactly once before raise returns.
+	whileBlocked(sig, func() {
+		_ = unix.Tgkill(os.Getpid(), unix.Gettid(), sig)
+		if wholeGroup {
+			_ = unix.Kill(0, sig)
+		}
+	})
+}
+
+// whileBlocked runs f on one thread, which has sig blocked.
+func whileBlocked(sig syscall.Signal, f func()) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	var only, before unix.Sigset_t
 	only.Val[0] = 1 << (sig - 1)
 	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &only, &before)
-	_ = unix.Tgkill(os.Getpid(), unix.Gettid(), sig)
-	if wholeGroup {
-		_ = unix.Kill(0, sig)
-	}
+	f()
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
 }
+
+// despiteTTOU lets f change the terminal from the background. A neighbour's SIGTTOU is still heard meanwhile.
+func despiteTTOU(_ chan<- os.Signal, f func()) { whileBlocked(unix.SIGTTOU, f) }
 
 // Fields of /proc/PID/stat, counted from the one after the name.
 const (
