@@ -9,6 +9,9 @@ GOOSE := $(TOOLS)/goose-3.30.2/goose
 # Unpacks a server, unless the source of test servers is one of its arguments.
 ENSURE := go run ./internal/testing/testdb/ensure
 
+# These have a go.mod of their own, to keep their libraries out of ours.
+EXAMPLE_MODULES := examples/recipes examples/deploy/check
+
 # The race detector needs a C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
@@ -48,7 +51,8 @@ test-install: $(GOOSE)
 	DBLOCK_TEST_GOOSE=$(GOOSE) go test -count=1 -tags install -timeout 30m $(TESTFLAGS) ./internal/testing/install
 
 test-examples: server
-	go test -count=1 -tags examples $(TESTFLAGS) ./examples/...
+	go test -count=1 -tags examples -timeout 30m $(TESTFLAGS) ./examples/...
+	@set -e; for module in $(EXAMPLE_MODULES); do go -C $$module test -count=1 $(TESTFLAGS) ./...; done
 
 test-quartz:
 	go test -count=1 -tags quartz -run Quartz $(TESTFLAGS) ./dblock/cron
@@ -67,8 +71,9 @@ lint: $(LINT)
 	GOOS=darwin go vet ./cmd/... ./dblock/... ./migrate/...
 	GOOS=windows go build -o /dev/null ./cmd/dblock
 
-lint-examples:
+lint-examples: $(LINT)
 	examples/lint.sh
+	@set -e; for module in $(EXAMPLE_MODULES); do (cd $$module; go mod tidy -diff; $(LINT) run ./...; $(LINT) fmt --diff ./...); done
 
 generate:
 	go run ./internal/testing/generate
