@@ -45,6 +45,7 @@ BEGIN
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
       -- A plain read, so that a refusal writes nothing and waits for no row lock.
+      -- dblock_void has a digest of each request id that was handed back.
       -- The second CASE is until when the lock is held. If the old recipe wrote the row last, its rule
       -- applies: until expire_date, unless an unlock has set that before updated_date.
       SELECT CASE WHEN request_id = p_request_id AND grant_state = 'current' THEN 'acquired'
@@ -75,10 +76,12 @@ BEGIN
       ELSEIF v_status IS NOT NULL THEN
         SET v_token = NULL, v_until = NULL, v_owner = NULL;
       ELSE
+        -- A token is at least the clock, so that it still rises after a prune or a restore.
         SET v_token = GREATEST(v_previous + 1, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', v_now)),
             v_until = v_now + INTERVAL p_ttl_ms * 1000 MICROSECOND,
             v_owner = IFNULL(p_owner, LEFT(USER(), 255));
         -- The CASE again, since the old recipe takes a lock without changing the token.
+        -- expire_date mirrors the expiry for the old recipe, rounded up and no later than a TIMESTAMP's end in 2038.
         /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
         UPDATE config_log_quartz
            SET token = v_token, kind = 'lease', grant_state = 'current',

@@ -15,10 +15,15 @@ CREATE PROCEDURE proc_dm_begin_rerun(
 )
 MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
-  DECLARE v_status, v_owner, v_outcome, v_refusal VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+  DECLARE v_status, v_owner, v_refusal VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
   DECLARE v_entry VARBINARY(20) DEFAULT IFNULL(p_tick_ms, 'now');
   DECLARE v_previous, v_token, v_attempt, v_revision BIGINT;
   DECLARE v_now, v_until DATETIME(6);
+  -- The latest run.
+  DECLARE v_type, v_id, v_run_owner, v_outcome VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+  DECLARE v_detail VARCHAR(1024) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+  DECLARE v_run_no, v_run_token, v_run_tick, v_run_attempt BIGINT;
+  DECLARE v_started, v_ended DATETIME(6);
 
   IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
       AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
@@ -47,19 +52,23 @@ BEGIN
     -- The row is read before the history, and the UPDATE needs it unchanged: so no run came between the verdict and the grant.
     decide: LOOP
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+      -- dblock_void has a digest of each request id that was handed back.
       -- The second CASE is until when the lock is held, by the old recipe's rule if that wrote the row last.
       SELECT CASE WHEN request_id = p_request_id AND grant_state = 'current' THEN 'acquired'
                   WHEN p_triggered AND FIND_IN_SET(v_entry, IFNULL(dblock_triggers, '')) = 0 THEN 'done'
                   WHEN pause_reason IS NOT NULL THEN 'paused'
                   WHEN LOCATE(LEFT(SHA2(p_request_id, 256), 16), dblock_void) THEN 'held' END,
-             token, run_outcome, run_attempt, dblock_revision, UTC_TIMESTAMP(6), IF(kind = 'lease' OR updated_by = 'dblock', owner, updated_by),
+             token, dblock_revision, UTC_TIMESTAMP(6), target_type, target_id, run_no, run_token, run_tick_ms, run_attempt,
+             run_owner, run_started_at, run_ended_at, run_outcome, run_detail,
+             IF(kind = 'lease' OR updated_by = 'dblock', owner, updated_by),
              CASE WHEN kind = 'lease' OR updated_by = 'dblock' THEN expires_at
                   WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
                   THEN TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP(expire_date) SECOND END
-        INTO v_status, v_previous, v_outcome, v_attempt, v_revision, v_now, v_owner, v_until
+        INTO v_status, v_previous, v_revision, v_now, v_type, v_id, v_run_no, v_run_token, v_run_tick, v_run_attempt,
+             v_run_owner, v_started, v_ended, v_outcome, v_detail, v_owner, v_until
         FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-      SET v_token = v_previous, v_status = IFNULL(v_status, IF(v_until > v_now, 'held', NULL));
+      SET v_token = v_previous, v_attempt = v_run_attempt, v_status = IFNULL(v_status, IF(v_until > v_now, 'held', NULL));
       IF v_status IS NOT NULL THEN LEAVE decide; END IF;
 
       SET v_attempt = 1;
@@ -71,24 +80,35 @@ BEGIN
         LEAVE decide;
       END IF;
 
-      -- The grant overwrites the latest run, so that is copied first. This read locks the row, so it is not stale.
-      -- Assignments see those before them: the old tick_ms and token are read first.
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      INSERT INTO dblock_runs (target_type, target_id, slot, run_no, token, tick_ms, attempt, owner, started_at, ended_at, outcome, detail)
-      SELECT l.target_type, l.target_id, l.run_no % 1000, l.run_no, run_token, run_tick_ms, run_attempt,
-             run_owner, run_started_at, run_ended_at, REPLACE(run_outcome, 'running', 'abandoned'), run_detail
-        FROM config_log_quartz AS l
-       WHERE l.target_type = p_target_type AND l.target_id = p_target_id AND l.token = v_previous AND run_outcome IS NOT NULL
-      ON DUPLICATE KEY UPDATE
-        evicted_tick_ms = IF(VALUES(token) > dblock_runs.token AND tick_ms > IFNULL(evicted_tick_ms, -1), tick_ms, evicted_tick_ms),
-        run_no = VALUES(run_no), token = VALUES(token), tick_ms = VALUES(tick_ms), attempt = VALUES(attempt), owner = VALUES(owner),
-        started_at = VALUES(started_at), ended_at = VALUES(ended_at), outcome = VALUES(outcome), detail = VALUES(detail);
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+      -- The grant overwrites the latest run, so that is copied first, as in proc_dm_begin_run, which has the reasons.
+      IF v_outcome IS NOT NULL THEN
+        SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+        INSERT INTO dblock_runs (target_type, target_id, slot, run_no, token, tick_ms, attempt,
+                                 owner, started_at, ended_at, outcome, detail)
+        VALUES (v_type, v_id, v_run_no % 1000, v_run_no, v_run_token, v_run_tick, v_run_attempt,
+                v_run_owner, v_started, v_ended, REPLACE(v_outcome, 'running', 'abandoned'), v_detail)
+        ON DUPLICATE KEY UPDATE
+          evicted_tick_ms = IF(v_run_token > token AND v_run_no <> run_no AND tick_ms > IFNULL(evicted_tick_ms, -1), tick_ms, evicted_tick_ms),
+          run_no     = IF(v_run_token > token, v_run_no, run_no),
+          tick_ms    = IF(v_run_token > token, v_run_tick, tick_ms),
+          attempt    = IF(v_run_token > token, v_run_attempt, attempt),
+          owner      = IF(v_run_token > token, v_run_owner, owner),
+          started_at = IF(v_run_token > token, v_started, started_at),
+          ended_at   = IF(v_run_token > token OR (v_run_token = token AND outcome = 'abandoned'), v_ended, ended_at),
+          detail     = IF(v_run_token > token OR (v_run_token = token AND outcome = 'abandoned'), v_detail, detail),
+          outcome    = IF(v_run_token > token OR (v_run_token = token AND outcome = 'abandoned'),
+                          REPLACE(v_outcome, 'running', 'abandoned'), outcome),
+          token      = GREATEST(v_run_token, token);
+        IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+      END IF;
 
       SET v_token = GREATEST(v_previous + 1, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', v_now)),
           v_until = v_now + INTERVAL p_ttl_ms * 1000 MICROSECOND,
           v_owner = IFNULL(p_owner, LEFT(USER(), 255));
+      -- An expired holder can end its run while this waits, leaving the token as it was: hence run_outcome.
       -- A tick that becomes the last one gets no further attempts.
+      -- The REPLACE takes this trigger out of the list, in which each is followed by a comma.
+      -- dblock_triggered keeps the last 64 tokens, each of 16 digits and a comma, for proc_dm_triggered.
       -- Assignments see those before them: the tick_ columns read the old last_tick_ms.
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       UPDATE config_log_quartz
@@ -105,9 +125,10 @@ BEGIN
              tick_succeeded = IF(p_tick_ms > IFNULL(last_tick_ms, -1), FALSE, tick_succeeded),
              last_tick_ms = IF(p_tick_ms > IFNULL(last_tick_ms, -1), p_tick_ms, last_tick_ms),
              dblock_triggers = IF(p_triggered, NULLIF(MID(REPLACE(CONCAT(',', dblock_triggers), CONCAT(',', v_entry, ','), ','), 2), ''), dblock_triggers),
-             dblock_trigger_token = IF(p_triggered, v_token, dblock_trigger_token), dblock_revision = v_revision + 1
+             dblock_triggered = IF(p_triggered, RIGHT(CONCAT(IFNULL(dblock_triggered, ''), v_token, ','), 64 * 17), dblock_triggered),
+             dblock_revision = v_revision + 1
        WHERE target_type = p_target_type AND target_id = p_target_id
-         AND token = v_previous AND run_outcome <=> v_outcome AND dblock_revision = v_revision
+         AND token = v_previous AND run_outcome <=> v_outcome AND dblock_revision = v_revision AND pause_reason IS NULL
          AND (LOCATE(LEFT(SHA2(p_request_id, 256), 16), dblock_void) > 0) IS NOT TRUE
          AND (CASE WHEN kind = 'lease' OR updated_by = 'dblock' THEN expires_at
                    WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)

@@ -116,14 +116,15 @@ BEGIN
 
       -- The grant overwrites the latest run, so that is copied first, into a ring of 1,000 slots.
       -- A slow caller's copy must not replace a later run, or an outcome that is final.
-      -- Assignments see those before them: the old tick_ms is read first, and token is written last.
+      -- The slot remembers the latest tick that it has lost. One with the same run_no was handed back, and is no loss.
+      -- Assignments see those before them: the old tick_ms and run_no are read first, and token is written last.
       IF v_outcome IS NOT NULL THEN
         INSERT INTO dblock_runs (target_type, target_id, slot, run_no, token, tick_ms, attempt,
                                  owner, started_at, ended_at, outcome, detail)
         VALUES (v_type, v_id, v_run_no % 1000, v_run_no, v_run_token, v_run_tick, v_run_attempt,
                 v_run_owner, v_started, v_ended, REPLACE(v_outcome, 'running', 'abandoned'), v_detail)
         ON DUPLICATE KEY UPDATE
-          evicted_tick_ms = IF(v_run_token > token AND tick_ms > IFNULL(evicted_tick_ms, -1), tick_ms, evicted_tick_ms),
+          evicted_tick_ms = IF(v_run_token > token AND v_run_no <> run_no AND tick_ms > IFNULL(evicted_tick_ms, -1), tick_ms, evicted_tick_ms),
           run_no     = IF(v_run_token > token, v_run_no, run_no),
           tick_ms    = IF(v_run_token > token, v_run_tick, tick_ms),
           attempt    = IF(v_run_token > token, v_run_attempt, attempt),
@@ -141,6 +142,7 @@ BEGIN
           v_until = v_now + INTERVAL p_ttl_ms * 1000 MICROSECOND,
           v_owner = IFNULL(p_owner, LEFT(USER(), 255));
       -- An expired holder can end its run while this waits, leaving the token as it was: hence run_outcome.
+      -- A cancel leaves it too, and uses up tick_attempts. dblock_void has the request ids that were handed back.
       -- The CASE again, since the old recipe takes a lock without changing the token.
       UPDATE config_log_quartz
          SET token = v_token, kind = 'lease', grant_state = 'current',

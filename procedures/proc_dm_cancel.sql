@@ -32,7 +32,8 @@ BEGIN
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
-    -- No caller can allow more attempts than the largest INT.
+    -- No caller can allow more attempts than the largest INT. run_token differs from token for a lease that is no run.
+    -- A dblock_wake_ms of 0 makes nodes look. LEAST leaves it NULL for a lock that is no job.
     UPDATE config_log_quartz
        SET dblock_cancel_token = token, dblock_cancelled_by = v_who,
            run_detail = IF(run_token = token, CONCAT('cancelled by ', v_who), run_detail),

@@ -30,6 +30,8 @@ BEGIN
     END;
   END IF;
 
+  -- The latest run is in the lock's row, and is abandoned if it has not ended and its grant has expired or is over.
+  -- Both halves sort by name too, since the runs of a batch have one token.
   SELECT target_type, target_id, tick_ms, attempt, owner,
          TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', started_at) DIV 1000 AS started_ms,
          TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', ended_at) DIV 1000 AS ended_ms,
@@ -42,7 +44,7 @@ BEGIN
               AND (run_outcome = 'failed' OR (run_outcome = 'running' AND (run_token = token AND expires_at > UTC_TIMESTAMP(6)) IS NOT TRUE))
               AND (p_target_type IS NULL OR target_type = p_target_type)
               AND (p_target_id IS NULL OR target_id = p_target_id)
-            ORDER BY run_token DESC LIMIT v_limit)
+            ORDER BY run_token DESC, target_type, target_id LIMIT v_limit)
           UNION ALL
           (SELECT r.target_type, r.target_id, r.token, r.tick_ms, r.attempt,
                   r.owner, r.started_at, r.ended_at, r.outcome, r.detail
@@ -51,7 +53,7 @@ BEGIN
             WHERE r.outcome <> 'succeeded' AND r.run_no BETWEEN l.run_no - 999 AND l.run_no - 1
               AND (p_target_type IS NULL OR r.target_type = p_target_type)
               AND (p_target_id IS NULL OR r.target_id = p_target_id)
-            ORDER BY r.token DESC LIMIT v_limit)) AS runs
+            ORDER BY r.token DESC, r.target_type, r.target_id LIMIT v_limit)) AS runs
    ORDER BY token DESC, target_type, target_id LIMIT v_limit;
 
   IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;

@@ -41,7 +41,7 @@ BEGIN
               UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0));
     SET v_ended = ROW_COUNT();
 
-    -- No schedule named the lowered tick, so it gets no attempts.
+    -- No schedule named the lowered tick, so it gets no attempts. LEAST leaves NULL the columns of a lock that is no job.
     -- Assignments see those before them: tick_max_attempts reads the old last_tick_ms.
     UPDATE config_log_quartz
        SET tick_max_attempts = IF(last_tick_ms > v_now_ms + 300000, 0, tick_max_attempts),

@@ -44,6 +44,7 @@ BEGIN
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 
     -- One by one: an UPDATE of many that waited for one row would hold all that it had passed.
+    -- The largest dblock_wake_ms means never. NULL would hide the job's skips from proc_dm_skips.
     WHILE v_live = 0 DO
       FETCH retired INTO v_id, v_decider;
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;

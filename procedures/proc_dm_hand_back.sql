@@ -41,6 +41,7 @@ BEGIN
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
     -- This waits for a grant that is under way, and stops any that comes later.
+    -- dblock_void keeps the last 64 digests, each of 16 characters and a comma.
     INSERT INTO config_log_quartz (id_key, target_type, target_id, token, changed_at, dblock_void,
                                    expire_date, created_by, created_date, updated_by, updated_date)
     VALUES (v_id_key, p_target_type, p_target_id, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) - 1,
@@ -49,6 +50,8 @@ BEGIN
       dblock_void = IF(LOCATE(v_digest, dblock_void), dblock_void, RIGHT(CONCAT(IFNULL(dblock_void, ''), v_digest), 64 * 17));
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 
+    -- The grant copied the run before it into the ring, from where that is put back. A lock's row has no word for
+    -- abandoned: it shows such a run as running, under a token that is over.
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
     SELECT l.token, l.run_token <=> l.token, l.run_no - 1, r.token, r.tick_ms, r.attempt, r.owner, r.started_at, r.ended_at,
            REPLACE(r.outcome, 'abandoned', 'running'), r.detail
@@ -62,6 +65,8 @@ BEGIN
 
     IF v_token IS NOT NULL THEN
       -- The token changes, so that a rival that has read the undone run decides again.
+      -- The last tick gets its attempt back, unless an earlier run's cancel has used them all up.
+      -- A trigger that the grant took goes back to the front of the list. A dblock_wake_ms of 0 makes nodes look.
       -- Assignments see those before them: the attempt and the trigger are given back before the run_ columns change.
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       UPDATE config_log_quartz
@@ -69,7 +74,7 @@ BEGIN
              changed_at = UTC_TIMESTAMP(6), expire_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
              tick_attempts = IF(v_is_run AND run_tick_ms = last_tick_ms AND (tick_attempts = run_attempt OR dblock_cancel_token = v_token),
                                 run_attempt - 1, tick_attempts),
-             dblock_triggers = IF(dblock_trigger_token = v_token AND FIND_IN_SET(IFNULL(run_tick_ms, 'now'), IFNULL(dblock_triggers, '')) = 0,
+             dblock_triggers = IF(FIND_IN_SET(v_token, dblock_triggered) AND FIND_IN_SET(IFNULL(run_tick_ms, 'now'), IFNULL(dblock_triggers, '')) = 0,
                                   CONCAT(IFNULL(run_tick_ms, 'now'), ',', IFNULL(dblock_triggers, '')), dblock_triggers),
              dblock_wake_ms = LEAST(dblock_wake_ms, 0), dblock_revision = dblock_revision + 1,
              run_no = IF(v_is_run, v_run_no, run_no), run_token = IF(v_is_run, v_run_token, run_token),

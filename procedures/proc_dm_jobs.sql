@@ -32,6 +32,7 @@ BEGIN
     END;
   END IF;
 
+  -- A node is live until it leaves, or 30 seconds pass without a report. Equal digests mean equal declarations.
   SELECT target_type, target_id, dblock_schedule AS `schedule`, dblock_zone AS zone,
          CASE WHEN pause_reason IS NOT NULL THEN 'paused'
               WHEN stuck OR next_tick_ms < v_now_ms - LEAST(IFNULL(dblock_max_late_ms, 60000), 60000) THEN 'overdue'
@@ -51,7 +52,9 @@ BEGIN
                  CASE WHEN tick_attempts = 0 AND tick_max_attempts > 0 THEN last_tick_ms
                       WHEN dblock_next_ms > IFNULL(last_tick_ms, -1) THEN dblock_next_ms END AS next_tick_ms,
                  GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) > v_now_ms + 300000 AS stuck,
+                 -- The last skip is after the last tick, or is that tick if it was handed back, and no forced unlock has undone it.
                  dblock_skip_last_ms BETWEEN IFNULL(last_tick_ms + (tick_attempts > 0), 0) AND dblock_accounted_ms AS skipped,
+                 -- A run is abandoned if it has not ended, and its grant has expired or is over.
                  IF(run_outcome = 'running' AND (run_token = token AND expires_at > UTC_TIMESTAMP(6)) IS NOT TRUE,
                     'abandoned', run_outcome) AS last_outcome,
                  TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', last_success_at) DIV 1000 AS last_success_ms

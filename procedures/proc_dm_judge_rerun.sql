@@ -32,6 +32,7 @@ BEGIN
   END IF;
 
   -- One statement, so that the row and its history are read at one moment.
+  -- The evidence is the lock's row, then its earlier runs, then its earlier skips.
   SELECT CASE WHEN MAX(succeeded) THEN 'succeeded'
               WHEN MAX(evicted_ms) >= p_tick_ms THEN 'too-old'
               WHEN MAX(running) OR MAX(unfinished) IS NOT TRUE THEN 'unknown' END,

@@ -32,12 +32,15 @@ BEGIN
     pass: LOOP
       -- Rows are found by a plain read and deleted one by one: a DELETE of many that waited for
       -- one row would hold all that it had passed, and stall their renewals.
+      -- A node may have declared a job, and not yet written its schedule.
       -- The IF's second half is for a row that the old recipe wrote last.
       BEGIN
         DECLARE idle CURSOR FOR
           SELECT target_type, target_id FROM config_log_quartz FORCE INDEX (PRIMARY)
            WHERE (v_from_type IS NULL OR target_type > v_from_type OR (target_type = v_from_type AND target_id > v_from_id))
              AND pause_reason IS NULL AND last_tick_ms IS NULL AND dblock_schedule IS NULL AND dblock_skip_no = 0
+             AND NOT EXISTS (SELECT 1 FROM dblock_node_jobs AS j
+                              WHERE j.target_type = config_log_quartz.target_type AND j.target_id = config_log_quartz.target_id)
              AND (kind = 'classic' OR grant_state <> 'current')
              AND IF(kind = 'lease' OR updated_by = 'dblock',
                     changed_at <= v_cutoff AND (expires_at > v_cutoff) IS NOT TRUE,
@@ -47,29 +50,31 @@ BEGIN
         DECLARE EXIT HANDLER FOR NOT FOUND BEGIN END;
         SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
         OPEN idle;
-        LOOP
-          IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+        IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+        WHILE v_deleted < 1000 DO
           FETCH idle INTO v_type, v_id;
           SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
           DELETE config_log_quartz, dblock_runs
             FROM config_log_quartz LEFT JOIN dblock_runs USING (target_type, target_id)
            WHERE target_type = v_type AND target_id = v_id
              AND pause_reason IS NULL AND last_tick_ms IS NULL AND dblock_schedule IS NULL AND dblock_skip_no = 0
+             AND NOT EXISTS (SELECT 1 FROM dblock_node_jobs AS j WHERE j.target_type = v_type AND j.target_id = v_id)
              AND (kind = 'classic' OR grant_state <> 'current')
              AND IF(kind = 'lease' OR updated_by = 'dblock',
                     changed_at <= v_cutoff AND (expires_at > v_cutoff) IS NOT TRUE,
                     GREATEST(IFNULL(UNIX_TIMESTAMP(expire_date), 0), IFNULL(UNIX_TIMESTAMP(updated_date), 0))
                       <= TIMESTAMPDIFF(SECOND, DATE '1970-01-01', v_cutoff));
-          SET v_deleted = v_deleted + (ROW_COUNT() > 0);
-        END LOOP;
+          SET v_deleted = v_deleted + (ROW_COUNT() > 0); -- it counts the runs too
+          IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+        END WHILE;
       END;
-      -- Only a pass from the first lock may answer 0.
-      IF v_deleted > 0 OR v_from_type IS NULL THEN LEAVE pass; END IF;
+      -- A call that has room left at the last lock goes round to the first.
+      IF v_deleted = 1000 OR v_from_type IS NULL THEN LEAVE pass; END IF;
       SET v_from_type = NULL;
     END LOOP;
 
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    IF v_deleted > 0 THEN
+    IF v_deleted = 1000 THEN
       INSERT INTO dblock_bookmarks (task, target_type, target_id) VALUES ('prune', v_type, v_id)
       ON DUPLICATE KEY UPDATE target_type = v_type, target_id = v_id;
     ELSE

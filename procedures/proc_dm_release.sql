@@ -41,6 +41,7 @@ BEGIN
     END;
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
+    -- run_token differs from token when the lease came from proc_dm_acquire, and is no run.
     -- Assignments see those before them: expire_date and run_ended_at read the new expires_at and changed_at.
     /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
     UPDATE config_log_quartz

@@ -39,7 +39,7 @@ BEGIN
     WHERE dblock_wake_ms >= 0 AND dblock_skip_no > 0
       AND (p_target_type IS NULL OR target_type = p_target_type)
       AND (p_target_id IS NULL OR target_id = p_target_id)
-    ORDER BY dblock_skip_last_ms DESC LIMIT v_limit)
+    ORDER BY dblock_skip_last_ms DESC, target_type, target_id LIMIT v_limit)
   UNION ALL
   (SELECT s.target_type, s.target_id, s.first_ms, s.last_ms, s.ticks, s.reason, s.timetable
      FROM config_log_quartz AS l
@@ -47,7 +47,7 @@ BEGIN
     WHERE l.dblock_wake_ms >= 0 AND s.skip_no BETWEEN l.dblock_skip_no - 999 AND l.dblock_skip_no - 1
       AND (p_target_type IS NULL OR l.target_type = p_target_type)
       AND (p_target_id IS NULL OR l.target_id = p_target_id)
-    ORDER BY s.last_ms DESC LIMIT v_limit)
+    ORDER BY s.last_ms DESC, s.target_type, s.target_id LIMIT v_limit)
   ORDER BY tick_ms DESC, target_type, target_id LIMIT v_limit;
 
   IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;

@@ -30,6 +30,7 @@ BEGIN
 
   -- The inner CASE is until when the lock is held. If the old recipe wrote the row last, its rule
   -- applies: until expire_date, unless an unlock has set that before updated_date.
+  -- A run is abandoned if it has not ended, and its grant has expired or is over.
   SELECT target_type, target_id,
          CASE WHEN until_at > UTC_TIMESTAMP(6) THEN 'held' WHEN is_current THEN 'expired' ELSE 'free' END AS state,
          IF(is_current OR until_at > UTC_TIMESTAMP(6), kind, NULL) AS kind,

@@ -38,6 +38,7 @@ BEGIN
     -- A caller that loses the UPDATE decides again, so that its ticket is later than any run that has begun.
     REPEAT
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+      -- dblock_triggers has a tick or 'now', and a comma, for each that waits. v_others counts the commas.
       SELECT CASE WHEN pause_reason IS NOT NULL THEN 'paused'
                   WHEN NOT EXISTS (SELECT 1 FROM dblock_node_jobs JOIN dblock_nodes USING (node)
                                     WHERE target_type = p_target_type AND target_id = p_target_id

@@ -33,21 +33,22 @@ BEGIN
     END;
   END IF;
 
-  -- The best answer is the latest run of the tick since the ticket that is no later than the last triggered one.
+  -- The best answer is the first run of the tick since the ticket that a trigger began.
+  -- Then comes a trigger that still waits, and last one that is gone.
   SELECT status, owner, detail
-    FROM (SELECT run_token AS precedence, run_owner AS owner, run_detail AS detail,
+    FROM (SELECT 1 AS precedence, run_token AS token, run_owner AS owner, run_detail AS detail,
                  IF(run_outcome = 'running' AND (run_token = token AND expires_at > UTC_TIMESTAMP(6)) IS NOT TRUE,
                     'abandoned', run_outcome) AS status
             FROM config_log_quartz
            WHERE target_type = p_target_type AND target_id = p_target_id
-             AND run_tick_ms <=> p_tick_ms AND run_token > p_ticket AND run_token <= dblock_trigger_token
+             AND run_tick_ms <=> p_tick_ms AND run_token > p_ticket AND FIND_IN_SET(run_token, dblock_triggered)
           UNION ALL
-          SELECT r.token, r.owner, r.detail, r.outcome
+          SELECT 1, r.token, r.owner, r.detail, r.outcome
             FROM config_log_quartz AS l JOIN dblock_runs AS r ON r.target_type = l.target_type AND r.target_id = l.target_id
            WHERE l.target_type = p_target_type AND l.target_id = p_target_id AND r.run_no < l.run_no
-             AND r.tick_ms <=> p_tick_ms AND r.token > p_ticket AND r.token <= l.dblock_trigger_token
+             AND r.tick_ms <=> p_tick_ms AND r.token > p_ticket AND FIND_IN_SET(r.token, l.dblock_triggered)
           UNION ALL
-          SELECT 0, NULL, NULL,
+          SELECT 2, NULL, NULL, NULL,
                  CASE WHEN pause_reason IS NOT NULL THEN 'paused'
                       WHEN EXISTS (SELECT 1 FROM dblock_node_jobs JOIN dblock_nodes USING (node)
                                     WHERE target_type = p_target_type AND target_id = p_target_id
@@ -56,8 +57,8 @@ BEGIN
             FROM config_log_quartz
            WHERE target_type = p_target_type AND target_id = p_target_id AND FIND_IN_SET(IFNULL(p_tick_ms, 'now'), dblock_triggers)
           UNION ALL
-          SELECT -1, NULL, NULL, 'dropped') AS answers
-   ORDER BY precedence DESC LIMIT 1;
+          SELECT 3, NULL, NULL, NULL, 'dropped') AS answers
+   ORDER BY precedence, token LIMIT 1;
 
   IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 END;

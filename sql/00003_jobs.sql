@@ -116,7 +116,7 @@ SET @dblock_ddl = (
       ADD dblock_next_ms        BIGINT COMMENT "The first tick after that",
       ADD dblock_wake_ms        BIGINT COMMENT "When nodes should look at the job. NULL if it never was one",
       ADD dblock_triggers       BLOB COMMENT "Waiting triggers, each a tick or the word now, and a comma",
-      ADD dblock_trigger_token  BIGINT COMMENT "The last run that a trigger began",
+      ADD dblock_triggered      BLOB COMMENT "The tokens of the last 64 runs that triggers began, each with a comma",
       ADD dblock_skip_no        BIGINT NOT NULL DEFAULT 0 COMMENT "Counts records of skips. The skip_ columns are the latest",
       ADD dblock_skip_first_ms  BIGINT,
       ADD dblock_skip_last_ms   BIGINT,

@@ -55,6 +55,7 @@ BEGIN
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
       -- A plain read, so that a refusal writes nothing and waits for no row lock.
+      -- dblock_void has a digest of each request id that was handed back.
       -- The second CASE is until when the lock is held. If the old recipe wrote the row last, its rule
       -- applies: until expire_date, unless an unlock has set that before updated_date.
       SELECT CASE WHEN request_id = p_request_id AND grant_state = 'current' THEN 'acquired'
@@ -85,10 +86,12 @@ BEGIN
       ELSEIF v_status IS NOT NULL THEN
         SET v_token = NULL, v_until = NULL, v_owner = NULL;
       ELSE
+        -- A token is at least the clock, so that it still rises after a prune or a restore.
         SET v_token = GREATEST(v_previous + 1, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', v_now)),
             v_until = v_now + INTERVAL p_ttl_ms * 1000 MICROSECOND,
             v_owner = IFNULL(p_owner, LEFT(USER(), 255));
         -- The CASE again, since the old recipe takes a lock without changing the token.
+        -- expire_date mirrors the expiry for the old recipe, rounded up and no later than a TIMESTAMP's end in 2038.
         /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
         UPDATE config_log_quartz
            SET token = v_token, kind = 'lease', grant_state = 'current',
@@ -234,14 +237,15 @@ BEGIN
 
       -- The grant overwrites the latest run, so that is copied first, into a ring of 1,000 slots.
       -- A slow caller's copy must not replace a later run, or an outcome that is final.
-      -- Assignments see those before them: the old tick_ms is read first, and token is written last.
+      -- The slot remembers the latest tick that it has lost. One with the same run_no was handed back, and is no loss.
+      -- Assignments see those before them: the old tick_ms and run_no are read first, and token is written last.
       IF v_outcome IS NOT NULL THEN
         INSERT INTO dblock_runs (target_type, target_id, slot, run_no, token, tick_ms, attempt,
                                  owner, started_at, ended_at, outcome, detail)
         VALUES (v_type, v_id, v_run_no % 1000, v_run_no, v_run_token, v_run_tick, v_run_attempt,
                 v_run_owner, v_started, v_ended, REPLACE(v_outcome, 'running', 'abandoned'), v_detail)
         ON DUPLICATE KEY UPDATE
-          evicted_tick_ms = IF(v_run_token > token AND tick_ms > IFNULL(evicted_tick_ms, -1), tick_ms, evicted_tick_ms),
+          evicted_tick_ms = IF(v_run_token > token AND v_run_no <> run_no AND tick_ms > IFNULL(evicted_tick_ms, -1), tick_ms, evicted_tick_ms),
           run_no     = IF(v_run_token > token, v_run_no, run_no),
           tick_ms    = IF(v_run_token > token, v_run_tick, tick_ms),
           attempt    = IF(v_run_token > token, v_run_attempt, attempt),
@@ -259,6 +263,7 @@ BEGIN
           v_until = v_now + INTERVAL p_ttl_ms * 1000 MICROSECOND,
           v_owner = IFNULL(p_owner, LEFT(USER(), 255));
       -- An expired holder can end its run while this waits, leaving the token as it was: hence run_outcome.
+      -- A cancel leaves it too, and uses up tick_attempts. dblock_void has the request ids that were handed back.
       -- The CASE again, since the old recipe takes a lock without changing the token.
       UPDATE config_log_quartz
          SET token = v_token, kind = 'lease', grant_state = 'current',
@@ -433,7 +438,7 @@ BEGIN
               UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0));
     SET v_ended = ROW_COUNT();
 
-    -- No schedule named the lowered tick, so it gets no attempts.
+    -- No schedule named the lowered tick, so it gets no attempts. LEAST leaves NULL the columns of a lock that is no job.
     -- Assignments see those before them: tick_max_attempts reads the old last_tick_ms.
     UPDATE config_log_quartz
        SET tick_max_attempts = IF(last_tick_ms > v_now_ms + 300000, 0, tick_max_attempts),
@@ -543,38 +548,48 @@ BEGIN
     END;
   END IF;
 
-  -- The newest runs are those of the locks that ran last, and none is older than the last of these locks' runs.
-  IF p_max_rows IS NOT NULL AND p_target_id IS NULL THEN
-    SELECT IF(COUNT(*) = v_limit, MIN(run_token), 0) INTO v_floor
+  -- The floor is a token at or above which there are enough runs, so that older ones need not be read or sorted.
+  -- The index on run_token gives one from the locks that ran last, and their earlier runs may raise it.
+  IF p_max_rows IS NOT NULL THEN
+    SELECT IF(COUNT(*) = v_limit, MIN(run_token), v_floor) INTO v_floor
       FROM (SELECT run_token FROM config_log_quartz
-             WHERE run_token > 0 AND (p_target_type IS NULL OR target_type = p_target_type)
+             WHERE run_token >= v_floor
+               AND (p_target_type IS NULL OR target_type = p_target_type)
+               AND (p_target_id IS NULL OR target_id = p_target_id)
              ORDER BY run_token DESC LIMIT v_limit) AS newest;
+    SELECT IF(COUNT(*) = v_limit, MIN(token), v_floor) INTO v_floor
+      FROM (SELECT r.token
+              FROM config_log_quartz AS l
+              STRAIGHT_JOIN dblock_runs AS r ON r.target_type = l.target_type AND r.target_id = l.target_id
+             WHERE l.run_token >= v_floor AND r.token >= v_floor AND r.run_no BETWEEN l.run_no - 999 AND l.run_no - 1
+               AND (p_target_type IS NULL OR l.target_type = p_target_type)
+               AND (p_target_id IS NULL OR l.target_id = p_target_id)
+             ORDER BY r.token DESC LIMIT v_limit) AS newest;
   END IF;
 
   -- The latest run is in the lock's row. A copy of it in dblock_runs may be out of date, and is passed over.
+  -- A run is abandoned if it has not ended, and its grant has expired or is over.
   SELECT target_type, target_id, tick_ms, attempt, owner,
          TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', started_at) DIV 1000 AS started_ms,
          TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', ended_at) DIV 1000 AS ended_ms,
          outcome, detail
-    FROM ((SELECT target_type, target_id, run_token AS token, run_tick_ms AS tick_ms, run_attempt AS attempt,
-                  run_owner AS owner, run_started_at AS started_at, run_ended_at AS ended_at,
-                  IF(run_outcome = 'running' AND (run_token = token AND expires_at > UTC_TIMESTAMP(6)) IS NOT TRUE,
-                     'abandoned', run_outcome) AS outcome,
-                  run_detail AS detail
-             FROM config_log_quartz
-            WHERE run_token >= v_floor
-              AND (p_target_type IS NULL OR target_type = p_target_type)
-              AND (p_target_id IS NULL OR target_id = p_target_id)
-            ORDER BY run_token DESC LIMIT v_limit)
+    FROM (SELECT target_type, target_id, run_token AS token, run_tick_ms AS tick_ms, run_attempt AS attempt,
+                 run_owner AS owner, run_started_at AS started_at, run_ended_at AS ended_at,
+                 IF(run_outcome = 'running' AND (run_token = token AND expires_at > UTC_TIMESTAMP(6)) IS NOT TRUE,
+                    'abandoned', run_outcome) AS outcome,
+                 run_detail AS detail
+            FROM config_log_quartz
+           WHERE run_token >= v_floor
+             AND (p_target_type IS NULL OR target_type = p_target_type)
+             AND (p_target_id IS NULL OR target_id = p_target_id)
           UNION ALL
-          (SELECT r.target_type, r.target_id, r.token, r.tick_ms, r.attempt,
-                  r.owner, r.started_at, r.ended_at, r.outcome, r.detail
-             FROM config_log_quartz AS l
-             STRAIGHT_JOIN dblock_runs AS r ON r.target_type = l.target_type AND r.target_id = l.target_id
-            WHERE l.run_token >= v_floor AND r.token >= v_floor AND r.run_no BETWEEN l.run_no - 999 AND l.run_no - 1
-              AND (p_target_type IS NULL OR l.target_type = p_target_type)
-              AND (p_target_id IS NULL OR l.target_id = p_target_id)
-            ORDER BY r.token DESC LIMIT v_limit)) AS runs
+          SELECT r.target_type, r.target_id, r.token, r.tick_ms, r.attempt,
+                 r.owner, r.started_at, r.ended_at, r.outcome, r.detail
+            FROM config_log_quartz AS l
+            STRAIGHT_JOIN dblock_runs AS r ON r.target_type = l.target_type AND r.target_id = l.target_id
+           WHERE l.run_token >= v_floor AND r.token >= v_floor AND r.run_no BETWEEN l.run_no - 999 AND l.run_no - 1
+             AND (p_target_type IS NULL OR l.target_type = p_target_type)
+             AND (p_target_id IS NULL OR l.target_id = p_target_id)) AS runs
    ORDER BY token DESC, target_type, target_id LIMIT v_limit;
 
   IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
@@ -666,12 +681,15 @@ BEGIN
     pass: LOOP
       -- Rows are found by a plain read and deleted one by one: a DELETE of many that waited for
       -- one row would hold all that it had passed, and stall their renewals.
+      -- A node may have declared a job, and not yet written its schedule.
       -- The IF's second half is for a row that the old recipe wrote last.
       BEGIN
         DECLARE idle CURSOR FOR
           SELECT target_type, target_id FROM config_log_quartz FORCE INDEX (PRIMARY)
            WHERE (v_from_type IS NULL OR target_type > v_from_type OR (target_type = v_from_type AND target_id > v_from_id))
              AND pause_reason IS NULL AND last_tick_ms IS NULL AND dblock_schedule IS NULL AND dblock_skip_no = 0
+             AND NOT EXISTS (SELECT 1 FROM dblock_node_jobs AS j
+                              WHERE j.target_type = config_log_quartz.target_type AND j.target_id = config_log_quartz.target_id)
              AND (kind = 'classic' OR grant_state <> 'current')
              AND IF(kind = 'lease' OR updated_by = 'dblock',
                     changed_at <= v_cutoff AND (expires_at > v_cutoff) IS NOT TRUE,
@@ -681,29 +699,31 @@ BEGIN
         DECLARE EXIT HANDLER FOR NOT FOUND BEGIN END;
         SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
         OPEN idle;
-        LOOP
-          IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+        IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+        WHILE v_deleted < 1000 DO
           FETCH idle INTO v_type, v_id;
           SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
           DELETE config_log_quartz, dblock_runs
             FROM config_log_quartz LEFT JOIN dblock_runs USING (target_type, target_id)
            WHERE target_type = v_type AND target_id = v_id
              AND pause_reason IS NULL AND last_tick_ms IS NULL AND dblock_schedule IS NULL AND dblock_skip_no = 0
+             AND NOT EXISTS (SELECT 1 FROM dblock_node_jobs AS j WHERE j.target_type = v_type AND j.target_id = v_id)
              AND (kind = 'classic' OR grant_state <> 'current')
              AND IF(kind = 'lease' OR updated_by = 'dblock',
                     changed_at <= v_cutoff AND (expires_at > v_cutoff) IS NOT TRUE,
                     GREATEST(IFNULL(UNIX_TIMESTAMP(expire_date), 0), IFNULL(UNIX_TIMESTAMP(updated_date), 0))
                       <= TIMESTAMPDIFF(SECOND, DATE '1970-01-01', v_cutoff));
-          SET v_deleted = v_deleted + (ROW_COUNT() > 0);
-        END LOOP;
+          SET v_deleted = v_deleted + (ROW_COUNT() > 0); -- it counts the runs too
+          IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+        END WHILE;
       END;
-      -- Only a pass from the first lock may answer 0.
-      IF v_deleted > 0 OR v_from_type IS NULL THEN LEAVE pass; END IF;
+      -- A call that has room left at the last lock goes round to the first.
+      IF v_deleted = 1000 OR v_from_type IS NULL THEN LEAVE pass; END IF;
       SET v_from_type = NULL;
     END LOOP;
 
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    IF v_deleted > 0 THEN
+    IF v_deleted = 1000 THEN
       INSERT INTO dblock_bookmarks (task, target_type, target_id) VALUES ('prune', v_type, v_id)
       ON DUPLICATE KEY UPDATE target_type = v_type, target_id = v_id;
     ELSE
@@ -761,6 +781,7 @@ BEGIN
     END;
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
+    -- run_token differs from token when the lease came from proc_dm_acquire, and is no run.
     -- Assignments see those before them: expire_date and run_ended_at read the new expires_at and changed_at.
     /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
     UPDATE config_log_quartz
@@ -919,10 +940,15 @@ CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_begin_rerun(
 )
 MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
 BEGIN
-  DECLARE v_status, v_owner, v_outcome, v_refusal VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+  DECLARE v_status, v_owner, v_refusal VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
   DECLARE v_entry VARBINARY(20) DEFAULT IFNULL(p_tick_ms, 'now');
   DECLARE v_previous, v_token, v_attempt, v_revision BIGINT;
   DECLARE v_now, v_until DATETIME(6);
+  -- The latest run.
+  DECLARE v_type, v_id, v_run_owner, v_outcome VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+  DECLARE v_detail VARCHAR(1024) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+  DECLARE v_run_no, v_run_token, v_run_tick, v_run_attempt BIGINT;
+  DECLARE v_started, v_ended DATETIME(6);
 
   IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
       AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
@@ -951,19 +977,23 @@ BEGIN
     -- The row is read before the history, and the UPDATE needs it unchanged: so no run came between the verdict and the grant.
     decide: LOOP
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+      -- dblock_void has a digest of each request id that was handed back.
       -- The second CASE is until when the lock is held, by the old recipe's rule if that wrote the row last.
       SELECT CASE WHEN request_id = p_request_id AND grant_state = 'current' THEN 'acquired'
                   WHEN p_triggered AND FIND_IN_SET(v_entry, IFNULL(dblock_triggers, '')) = 0 THEN 'done'
                   WHEN pause_reason IS NOT NULL THEN 'paused'
                   WHEN LOCATE(LEFT(SHA2(p_request_id, 256), 16), dblock_void) THEN 'held' END,
-             token, run_outcome, run_attempt, dblock_revision, UTC_TIMESTAMP(6), IF(kind = 'lease' OR updated_by = 'dblock', owner, updated_by),
+             token, dblock_revision, UTC_TIMESTAMP(6), target_type, target_id, run_no, run_token, run_tick_ms, run_attempt,
+             run_owner, run_started_at, run_ended_at, run_outcome, run_detail,
+             IF(kind = 'lease' OR updated_by = 'dblock', owner, updated_by),
              CASE WHEN kind = 'lease' OR updated_by = 'dblock' THEN expires_at
                   WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
                   THEN TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP(expire_date) SECOND END
-        INTO v_status, v_previous, v_outcome, v_attempt, v_revision, v_now, v_owner, v_until
+        INTO v_status, v_previous, v_revision, v_now, v_type, v_id, v_run_no, v_run_token, v_run_tick, v_run_attempt,
+             v_run_owner, v_started, v_ended, v_outcome, v_detail, v_owner, v_until
         FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-      SET v_token = v_previous, v_status = IFNULL(v_status, IF(v_until > v_now, 'held', NULL));
+      SET v_token = v_previous, v_attempt = v_run_attempt, v_status = IFNULL(v_status, IF(v_until > v_now, 'held', NULL));
       IF v_status IS NOT NULL THEN LEAVE decide; END IF;
 
       SET v_attempt = 1;
@@ -975,24 +1005,35 @@ BEGIN
         LEAVE decide;
       END IF;
 
-      -- The grant overwrites the latest run, so that is copied first. This read locks the row, so it is not stale.
-      -- Assignments see those before them: the old tick_ms and token are read first.
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      INSERT INTO dblock_runs (target_type, target_id, slot, run_no, token, tick_ms, attempt, owner, started_at, ended_at, outcome, detail)
-      SELECT l.target_type, l.target_id, l.run_no % 1000, l.run_no, run_token, run_tick_ms, run_attempt,
-             run_owner, run_started_at, run_ended_at, REPLACE(run_outcome, 'running', 'abandoned'), run_detail
-        FROM config_log_quartz AS l
-       WHERE l.target_type = p_target_type AND l.target_id = p_target_id AND l.token = v_previous AND run_outcome IS NOT NULL
-      ON DUPLICATE KEY UPDATE
-        evicted_tick_ms = IF(VALUES(token) > dblock_runs.token AND tick_ms > IFNULL(evicted_tick_ms, -1), tick_ms, evicted_tick_ms),
-        run_no = VALUES(run_no), token = VALUES(token), tick_ms = VALUES(tick_ms), attempt = VALUES(attempt), owner = VALUES(owner),
-        started_at = VALUES(started_at), ended_at = VALUES(ended_at), outcome = VALUES(outcome), detail = VALUES(detail);
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+      -- The grant overwrites the latest run, so that is copied first, as in proc_dm_begin_run, which has the reasons.
+      IF v_outcome IS NOT NULL THEN
+        SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+        INSERT INTO dblock_runs (target_type, target_id, slot, run_no, token, tick_ms, attempt,
+                                 owner, started_at, ended_at, outcome, detail)
+        VALUES (v_type, v_id, v_run_no % 1000, v_run_no, v_run_token, v_run_tick, v_run_attempt,
+                v_run_owner, v_started, v_ended, REPLACE(v_outcome, 'running', 'abandoned'), v_detail)
+        ON DUPLICATE KEY UPDATE
+          evicted_tick_ms = IF(v_run_token > token AND v_run_no <> run_no AND tick_ms > IFNULL(evicted_tick_ms, -1), tick_ms, evicted_tick_ms),
+          run_no     = IF(v_run_token > token, v_run_no, run_no),
+          tick_ms    = IF(v_run_token > token, v_run_tick, tick_ms),
+          attempt    = IF(v_run_token > token, v_run_attempt, attempt),
+          owner      = IF(v_run_token > token, v_run_owner, owner),
+          started_at = IF(v_run_token > token, v_started, started_at),
+          ended_at   = IF(v_run_token > token OR (v_run_token = token AND outcome = 'abandoned'), v_ended, ended_at),
+          detail     = IF(v_run_token > token OR (v_run_token = token AND outcome = 'abandoned'), v_detail, detail),
+          outcome    = IF(v_run_token > token OR (v_run_token = token AND outcome = 'abandoned'),
+                          REPLACE(v_outcome, 'running', 'abandoned'), outcome),
+          token      = GREATEST(v_run_token, token);
+        IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+      END IF;
 
       SET v_token = GREATEST(v_previous + 1, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', v_now)),
           v_until = v_now + INTERVAL p_ttl_ms * 1000 MICROSECOND,
           v_owner = IFNULL(p_owner, LEFT(USER(), 255));
+      -- An expired holder can end its run while this waits, leaving the token as it was: hence run_outcome.
       -- A tick that becomes the last one gets no further attempts.
+      -- The REPLACE takes this trigger out of the list, in which each is followed by a comma.
+      -- dblock_triggered keeps the last 64 tokens, each of 16 digits and a comma, for proc_dm_triggered.
       -- Assignments see those before them: the tick_ columns read the old last_tick_ms.
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       UPDATE config_log_quartz
@@ -1009,9 +1050,10 @@ BEGIN
              tick_succeeded = IF(p_tick_ms > IFNULL(last_tick_ms, -1), FALSE, tick_succeeded),
              last_tick_ms = IF(p_tick_ms > IFNULL(last_tick_ms, -1), p_tick_ms, last_tick_ms),
              dblock_triggers = IF(p_triggered, NULLIF(MID(REPLACE(CONCAT(',', dblock_triggers), CONCAT(',', v_entry, ','), ','), 2), ''), dblock_triggers),
-             dblock_trigger_token = IF(p_triggered, v_token, dblock_trigger_token), dblock_revision = v_revision + 1
+             dblock_triggered = IF(p_triggered, RIGHT(CONCAT(IFNULL(dblock_triggered, ''), v_token, ','), 64 * 17), dblock_triggered),
+             dblock_revision = v_revision + 1
        WHERE target_type = p_target_type AND target_id = p_target_id
-         AND token = v_previous AND run_outcome <=> v_outcome AND dblock_revision = v_revision
+         AND token = v_previous AND run_outcome <=> v_outcome AND dblock_revision = v_revision AND pause_reason IS NULL
          AND (LOCATE(LEFT(SHA2(p_request_id, 256), 16), dblock_void) > 0) IS NOT TRUE
          AND (CASE WHEN kind = 'lease' OR updated_by = 'dblock' THEN expires_at
                    WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
@@ -1069,7 +1111,8 @@ BEGIN
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
-    -- No caller can allow more attempts than the largest INT.
+    -- No caller can allow more attempts than the largest INT. run_token differs from token for a lease that is no run.
+    -- A dblock_wake_ms of 0 makes nodes look. LEAST leaves it NULL for a lock that is no job.
     UPDATE config_log_quartz
        SET dblock_cancel_token = token, dblock_cancelled_by = v_who,
            run_detail = IF(run_token = token, CONCAT('cancelled by ', v_who), run_detail),
@@ -1119,6 +1162,8 @@ BEGIN
     END;
   END IF;
 
+  -- The latest run is in the lock's row, and is abandoned if it has not ended and its grant has expired or is over.
+  -- Both halves sort by name too, since the runs of a batch have one token.
   SELECT target_type, target_id, tick_ms, attempt, owner,
          TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', started_at) DIV 1000 AS started_ms,
          TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', ended_at) DIV 1000 AS ended_ms,
@@ -1131,7 +1176,7 @@ BEGIN
               AND (run_outcome = 'failed' OR (run_outcome = 'running' AND (run_token = token AND expires_at > UTC_TIMESTAMP(6)) IS NOT TRUE))
               AND (p_target_type IS NULL OR target_type = p_target_type)
               AND (p_target_id IS NULL OR target_id = p_target_id)
-            ORDER BY run_token DESC LIMIT v_limit)
+            ORDER BY run_token DESC, target_type, target_id LIMIT v_limit)
           UNION ALL
           (SELECT r.target_type, r.target_id, r.token, r.tick_ms, r.attempt,
                   r.owner, r.started_at, r.ended_at, r.outcome, r.detail
@@ -1140,7 +1185,7 @@ BEGIN
             WHERE r.outcome <> 'succeeded' AND r.run_no BETWEEN l.run_no - 999 AND l.run_no - 1
               AND (p_target_type IS NULL OR r.target_type = p_target_type)
               AND (p_target_id IS NULL OR r.target_id = p_target_id)
-            ORDER BY r.token DESC LIMIT v_limit)) AS runs
+            ORDER BY r.token DESC, r.target_type, r.target_id LIMIT v_limit)) AS runs
    ORDER BY token DESC, target_type, target_id LIMIT v_limit;
 
   IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
@@ -1195,6 +1240,7 @@ BEGIN
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 
     -- One by one: an UPDATE of many that waited for one row would hold all that it had passed.
+    -- The largest dblock_wake_ms means never. NULL would hide the job's skips from proc_dm_skips.
     WHILE v_live = 0 DO
       FETCH retired INTO v_id, v_decider;
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
@@ -1257,6 +1303,7 @@ BEGIN
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
     -- This waits for a grant that is under way, and stops any that comes later.
+    -- dblock_void keeps the last 64 digests, each of 16 characters and a comma.
     INSERT INTO config_log_quartz (id_key, target_type, target_id, token, changed_at, dblock_void,
                                    expire_date, created_by, created_date, updated_by, updated_date)
     VALUES (v_id_key, p_target_type, p_target_id, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) - 1,
@@ -1265,6 +1312,8 @@ BEGIN
       dblock_void = IF(LOCATE(v_digest, dblock_void), dblock_void, RIGHT(CONCAT(IFNULL(dblock_void, ''), v_digest), 64 * 17));
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 
+    -- The grant copied the run before it into the ring, from where that is put back. A lock's row has no word for
+    -- abandoned: it shows such a run as running, under a token that is over.
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
     SELECT l.token, l.run_token <=> l.token, l.run_no - 1, r.token, r.tick_ms, r.attempt, r.owner, r.started_at, r.ended_at,
            REPLACE(r.outcome, 'abandoned', 'running'), r.detail
@@ -1278,6 +1327,8 @@ BEGIN
 
     IF v_token IS NOT NULL THEN
       -- The token changes, so that a rival that has read the undone run decides again.
+      -- The last tick gets its attempt back, unless an earlier run's cancel has used them all up.
+      -- A trigger that the grant took goes back to the front of the list. A dblock_wake_ms of 0 makes nodes look.
       -- Assignments see those before them: the attempt and the trigger are given back before the run_ columns change.
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       UPDATE config_log_quartz
@@ -1285,7 +1336,7 @@ BEGIN
              changed_at = UTC_TIMESTAMP(6), expire_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
              tick_attempts = IF(v_is_run AND run_tick_ms = last_tick_ms AND (tick_attempts = run_attempt OR dblock_cancel_token = v_token),
                                 run_attempt - 1, tick_attempts),
-             dblock_triggers = IF(dblock_trigger_token = v_token AND FIND_IN_SET(IFNULL(run_tick_ms, 'now'), IFNULL(dblock_triggers, '')) = 0,
+             dblock_triggers = IF(FIND_IN_SET(v_token, dblock_triggered) AND FIND_IN_SET(IFNULL(run_tick_ms, 'now'), IFNULL(dblock_triggers, '')) = 0,
                                   CONCAT(IFNULL(run_tick_ms, 'now'), ',', IFNULL(dblock_triggers, '')), dblock_triggers),
              dblock_wake_ms = LEAST(dblock_wake_ms, 0), dblock_revision = dblock_revision + 1,
              run_no = IF(v_is_run, v_run_no, run_no), run_token = IF(v_is_run, v_run_token, run_token),
@@ -1339,6 +1390,7 @@ BEGIN
     END;
   END IF;
 
+  -- A node is live until it leaves, or 30 seconds pass without a report. Equal digests mean equal declarations.
   SELECT target_type, target_id, dblock_schedule AS `schedule`, dblock_zone AS zone,
          CASE WHEN pause_reason IS NOT NULL THEN 'paused'
               WHEN stuck OR next_tick_ms < v_now_ms - LEAST(IFNULL(dblock_max_late_ms, 60000), 60000) THEN 'overdue'
@@ -1358,7 +1410,9 @@ BEGIN
                  CASE WHEN tick_attempts = 0 AND tick_max_attempts > 0 THEN last_tick_ms
                       WHEN dblock_next_ms > IFNULL(last_tick_ms, -1) THEN dblock_next_ms END AS next_tick_ms,
                  GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) > v_now_ms + 300000 AS stuck,
+                 -- The last skip is after the last tick, or is that tick if it was handed back, and no forced unlock has undone it.
                  dblock_skip_last_ms BETWEEN IFNULL(last_tick_ms + (tick_attempts > 0), 0) AND dblock_accounted_ms AS skipped,
+                 -- A run is abandoned if it has not ended, and its grant has expired or is over.
                  IF(run_outcome = 'running' AND (run_token = token AND expires_at > UTC_TIMESTAMP(6)) IS NOT TRUE,
                     'abandoned', run_outcome) AS last_outcome,
                  TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', last_success_at) DIV 1000 AS last_success_ms
@@ -1409,6 +1463,7 @@ BEGIN
   END IF;
 
   -- One statement, so that the row and its history are read at one moment.
+  -- The evidence is the lock's row, then its earlier runs, then its earlier skips.
   SELECT CASE WHEN MAX(succeeded) THEN 'succeeded'
               WHEN MAX(evicted_ms) >= p_tick_ms THEN 'too-old'
               WHEN MAX(running) OR MAX(unfinished) IS NOT TRUE THEN 'unknown' END,
@@ -2147,7 +2202,7 @@ BEGIN
     WHERE dblock_wake_ms >= 0 AND dblock_skip_no > 0
       AND (p_target_type IS NULL OR target_type = p_target_type)
       AND (p_target_id IS NULL OR target_id = p_target_id)
-    ORDER BY dblock_skip_last_ms DESC LIMIT v_limit)
+    ORDER BY dblock_skip_last_ms DESC, target_type, target_id LIMIT v_limit)
   UNION ALL
   (SELECT s.target_type, s.target_id, s.first_ms, s.last_ms, s.ticks, s.reason, s.timetable
      FROM config_log_quartz AS l
@@ -2155,7 +2210,7 @@ BEGIN
     WHERE l.dblock_wake_ms >= 0 AND s.skip_no BETWEEN l.dblock_skip_no - 999 AND l.dblock_skip_no - 1
       AND (p_target_type IS NULL OR l.target_type = p_target_type)
       AND (p_target_id IS NULL OR l.target_id = p_target_id)
-    ORDER BY s.last_ms DESC LIMIT v_limit)
+    ORDER BY s.last_ms DESC, s.target_type, s.target_id LIMIT v_limit)
   ORDER BY tick_ms DESC, target_type, target_id LIMIT v_limit;
 
   IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
@@ -2204,6 +2259,7 @@ BEGIN
     -- A caller that loses the UPDATE decides again, so that its ticket is later than any run that has begun.
     REPEAT
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+      -- dblock_triggers has a tick or 'now', and a comma, for each that waits. v_others counts the commas.
       SELECT CASE WHEN pause_reason IS NOT NULL THEN 'paused'
                   WHEN NOT EXISTS (SELECT 1 FROM dblock_node_jobs JOIN dblock_nodes USING (node)
                                     WHERE target_type = p_target_type AND target_id = p_target_id
@@ -2272,21 +2328,22 @@ BEGIN
     END;
   END IF;
 
-  -- The best answer is the latest run of the tick since the ticket that is no later than the last triggered one.
+  -- The best answer is the first run of the tick since the ticket that a trigger began.
+  -- Then comes a trigger that still waits, and last one that is gone.
   SELECT status, owner, detail
-    FROM (SELECT run_token AS precedence, run_owner AS owner, run_detail AS detail,
+    FROM (SELECT 1 AS precedence, run_token AS token, run_owner AS owner, run_detail AS detail,
                  IF(run_outcome = 'running' AND (run_token = token AND expires_at > UTC_TIMESTAMP(6)) IS NOT TRUE,
                     'abandoned', run_outcome) AS status
             FROM config_log_quartz
            WHERE target_type = p_target_type AND target_id = p_target_id
-             AND run_tick_ms <=> p_tick_ms AND run_token > p_ticket AND run_token <= dblock_trigger_token
+             AND run_tick_ms <=> p_tick_ms AND run_token > p_ticket AND FIND_IN_SET(run_token, dblock_triggered)
           UNION ALL
-          SELECT r.token, r.owner, r.detail, r.outcome
+          SELECT 1, r.token, r.owner, r.detail, r.outcome
             FROM config_log_quartz AS l JOIN dblock_runs AS r ON r.target_type = l.target_type AND r.target_id = l.target_id
            WHERE l.target_type = p_target_type AND l.target_id = p_target_id AND r.run_no < l.run_no
-             AND r.tick_ms <=> p_tick_ms AND r.token > p_ticket AND r.token <= l.dblock_trigger_token
+             AND r.tick_ms <=> p_tick_ms AND r.token > p_ticket AND FIND_IN_SET(r.token, l.dblock_triggered)
           UNION ALL
-          SELECT 0, NULL, NULL,
+          SELECT 2, NULL, NULL, NULL,
                  CASE WHEN pause_reason IS NOT NULL THEN 'paused'
                       WHEN EXISTS (SELECT 1 FROM dblock_node_jobs JOIN dblock_nodes USING (node)
                                     WHERE target_type = p_target_type AND target_id = p_target_id
@@ -2295,8 +2352,8 @@ BEGIN
             FROM config_log_quartz
            WHERE target_type = p_target_type AND target_id = p_target_id AND FIND_IN_SET(IFNULL(p_tick_ms, 'now'), dblock_triggers)
           UNION ALL
-          SELECT -1, NULL, NULL, 'dropped') AS answers
-   ORDER BY precedence DESC LIMIT 1;
+          SELECT 3, NULL, NULL, NULL, 'dropped') AS answers
+   ORDER BY precedence, token LIMIT 1;
 
   IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 END;
