@@ -100,8 +100,22 @@ func (c caller) status() testdb.Row {
 	return c.Row("CALL proc_dm_status('t', 'x')")
 }
 
-func dump(db *testdb.Database) []testdb.Row {
-	return append(db.Rows("SELECT * FROM config_log_quartz"), db.Rows("SELECT * FROM dblock_runs")...)
+// answered waits for the one row of a call that was queued.
+func answered(t *testing.T, answer func() ([]testdb.Row, error)) testdb.Row {
+	t.Helper()
+	rows, err := answer()
+	require.NoError(t, err)
+	require.Len(t, rows, 1)
+	return rows[0]
+}
+
+var tables = []string{"config_log_quartz", "dblock_runs", "dblock_skips", "dblock_nodes", "dblock_node_jobs", "dblock_bookmarks", "dblock_cells"}
+
+func dump(db *testdb.Database) (rows []testdb.Row) {
+	for _, table := range tables {
+		rows = append(rows, db.Rows("SELECT * FROM "+table)...)
+	}
+	return rows
 }
 
 // race has every caller try at once, and counts those that won.

@@ -1,7 +1,6 @@
 package procedures_test
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -51,8 +50,9 @@ func TestPauseRefusesNewGrantsAndLeavesTheHolderAlone(t *testing.T) {
 
 func TestQueuedRivalLosesToAPause(t *testing.T) {
 	_, a, b := pair(t)
-	a.release(a.granted(), nil)
+	a.runs(a.begin(0, 1), 0, "1", "failed")
 	for _, rival := range []string{
+		"CALL proc_dm_begin_rerun('t', 'x', " + ms(0) + ", 1000, NULL, NULL, FALSE)",
 		"CALL proc_dm_lock('t', 'x', 1, @until)", "CALL proc_dm_acquire('t', 'x', 1000, NULL, NULL)",
 		"CALL proc_dm_begin_run('t', 'x', NULL, 1000, NULL, NULL, NULL)",
 	} {
@@ -111,16 +111,17 @@ func TestPruneDeletesOnlyWhatIsLongFree(t *testing.T) {
 	require.Empty(t, db.Rows("SELECT * FROM dblock_runs"))
 }
 
-func TestPruneWorksInBatches(t *testing.T) {
-	db, a, _ := pair(t)
-	var rows []string
-	for i := range 1001 {
-		rows = append(rows, fmt.Sprintf("('', 't', '%d')", i))
-	}
-	db.Run("INSERT INTO config_log_quartz (id_key, target_type, target_id) VALUES " + strings.Join(rows, ","))
-	for _, want := range []string{"1000", "1", "0"} {
-		require.Equal(t, want, a.Value("CALL proc_dm_prune(0)"))
-	}
+func TestPruneKeepsJobsUntilTheyAreForgotten(t *testing.T) {
+	_, a, _ := pair(t)
+	a.hosts("x", "declared", "forgotten")
+	a.skips(0, "late")
+	a.Run(named("declared a moment ago").declare(2, "5"))
+	a.report(1, true)
+	a.at(time.Hour).report(3, false) // clears away after node 1
+	a.Run("CALL proc_dm_forget('t', 'x')")
+	a.Run("CALL proc_dm_forget('t', 'forgotten')")
+	require.Equal(t, "1", a.Value("CALL proc_dm_prune(0)"))
+	require.Equal(t, "declared declared a moment ago x", a.column("target_id", "CALL proc_dm_status(NULL, NULL)"))
 }
 
 func TestPruneSparesALockTakenMeanwhileAndStallsNoOther(t *testing.T) {
@@ -137,28 +138,4 @@ func TestPruneSparesALockTakenMeanwhileAndStallsNoOther(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "0", rows[0]["deleted"])
 	require.Equal(t, "held", a.status()["state"])
-}
-
-func TestCallsForOneLockReadOnlyItsRows(t *testing.T) {
-	db, a, _ := pair(t)
-	var rows []string
-	for i := range 2000 {
-		rows = append(rows, fmt.Sprintf("('', 't', '%d', 1)", i))
-	}
-	db.Run("INSERT INTO config_log_quartz (id_key, target_type, target_id, run_no) VALUES " + strings.Join(rows, ","))
-	reads := func() (n int64) {
-		for _, row := range a.Run("SHOW SESSION STATUS WHERE variable_name IN ('Handler_read_next', 'Handler_read_rnd_next')") {
-			n += row.Int("Value")
-		}
-		return n
-	}
-	a.Run("CALL proc_dm_history(NULL, NULL, 1)") // a plan made for all locks must not be kept
-	a.Run("CALL proc_dm_status(NULL, NULL)")
-	before := reads()
-	for _, call := range everyCall {
-		if !strings.Contains(call, "prune") {
-			a.follow(call)
-		}
-	}
-	require.Less(t, reads()-before, int64(2000))
 }

@@ -33,11 +33,8 @@ func (c caller) runs(row testdb.Row, tick time.Duration, attempt, outcome string
 }
 
 func (c caller) outcomes() string {
-	var outcomes []string
-	for _, row := range c.Run("CALL proc_dm_history('t', 'x', NULL)") {
-		outcomes = append(outcomes, row["outcome"])
-	}
-	return strings.Join(outcomes, " ")
+	c.t.Helper()
+	return c.column("outcome", "CALL proc_dm_history('t', 'x', NULL)")
 }
 
 func TestRepeatedBeginRunIsTheSameRun(t *testing.T) {

@@ -2,43 +2,15 @@ package procedures_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
-
-// everyCall takes each procedure down its main paths. See follow.
-var everyCall = []string{
-	"proc_dm_status('t', 'x')", "proc_dm_force_unlock('t', 'x')", "proc_dm_release('t', 'x', 1, NULL)",
-	"proc_dm_acquire('t', 'x', 1000, NULL, 'a')", "proc_dm_acquire('t', 'x', 1000, NULL, 'a')", "proc_dm_acquire('t', 'x', 1000, NULL, 'b')",
-	"proc_dm_renew('t', 'x', TOKEN, 1000)", "proc_dm_renew('t', 'x', 1, 1000)", "proc_dm_guard('t', 'x', TOKEN)",
-	"proc_dm_release('t', 'x', TOKEN, 1)", "proc_dm_release('t', 'x', TOKEN, 1)", "proc_dm_force_unlock('t', 'x')",
-	"proc_dm_prune(0)", "proc_dm_lock('t', 'x', 2, @until)", "proc_dm_lock('t', 'x', 1, @refused)",
-	"proc_dm_unlock('t', 'x', @until, @released)", "proc_dm_unlock('t', 'x', NULL, @released)", "proc_dm_prune(0)",
-	"proc_dm_begin_run('t', 'x', 1, 1000, NULL, NULL, 2)", "proc_dm_begin_run('t', 'x', 1, 1000, NULL, NULL, 2)",
-	"proc_dm_end_run('t', 'x', TOKEN, 'failed', REPEAT('x', 2000), NULL)", "proc_dm_begin_run('t', 'x', 1, 1000, NULL, NULL, 2)",
-	"proc_dm_end_run('t', 'x', TOKEN, 'succeeded', NULL, NULL)", "proc_dm_end_run('t', 'x', 1, 'succeeded', NULL, NULL)",
-	"proc_dm_pause('t', 'x', 'why')", "proc_dm_resume('t', 'x')",
-	"proc_dm_status('t', 'x')", "proc_dm_history('t', 'x', 5)", "proc_dm_now()",
-}
-
-// follow makes one of everyCall, with the latest token and whatever transaction it needs, and returns its warnings.
-func (c caller) follow(call string) []testdb.Row {
-	c.t.Helper()
-	if strings.Contains(call, "guard") || strings.Contains(call, "_lock(") || strings.Contains(call, "dm_unlock(") {
-		c.Run("BEGIN")
-		defer c.Run("COMMIT AND NO CHAIN")
-	}
-	rows := c.Run("CALL " + strings.ReplaceAll(call, "TOKEN", "@token"))
-	warnings := c.Run("SHOW WARNINGS")
-	if len(rows) == 1 && rows[0]["status"] == "acquired" {
-		c.Run("SET @token = " + rows[0]["token"])
-	}
-	return warnings
-}
 
 func TestCallsLeaveNoTraceInAnySession(t *testing.T) {
 	t.Parallel()
@@ -56,13 +28,16 @@ func TestCallsLeaveNoTraceInAnySession(t *testing.T) {
 			const settings = `SHOW SESSION VARIABLES WHERE variable_name REGEXP 'isolation$|read_only$|^(autocommit|time_zone|sql_mode|character_set_|last_insert)'`
 			before := c.Run(settings)
 			c.Run("COMMIT AND NO CHAIN")
-			for _, call := range everyCall {
-				require.Empty(t, c.follow(call), call)
-				require.False(t, c.InTransaction(), call)
+			for _, s := range everyCall {
+				for _, warning := range c.follow(s) {
+					// The server calls every INSERT … SELECT that can update unsafe: see docs/schema.md.
+					assert.True(t, s.batch() && warning["Code"] == "1592", "%s: %v", s.call, warning)
+				}
+				require.False(t, c.InTransaction(), s.call)
 			}
 			require.Equal(t, before, c.Run(settings))
 			require.Equal(t, "mine mine 1", c.Value("SELECT CONCAT_WS(' ', @v_now, @v_lock_date, @released = 0)"))
-			require.Equal(t, "succeeded failed", c.outcomes())
+			require.Equal(t, everyOutcome, c.outcomes())
 		})
 	}
 }
@@ -71,27 +46,41 @@ func TestCallsLeaveNoTraceInAnySession(t *testing.T) {
 func TestCallsDoNotChangeTheNextTransactionsIsolation(t *testing.T) {
 	db, a, _ := withLedger(t)
 	a.Run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
-	for i, call := range append([]string{"failed guard"}, everyCall...) {
+	for i, s := range append([]step{{call: "failed guard"}}, everyCall...) {
 		if i == 0 {
 			a.Fails(31003, "CALL proc_dm_guard('t', 'x', 1)")
 		} else {
-			a.follow(call)
+			a.follow(s)
 		}
 		a.Run("BEGIN")
 		a.Run("SELECT * FROM ledger")
 		db.Run("INSERT INTO ledger VALUES (?)", i)
-		require.Len(t, a.Run("SELECT * FROM ledger"), i+1, call)
+		require.Len(t, a.Run("SELECT * FROM ledger"), i+1, s.call)
 		a.Run("COMMIT")
 	}
+}
+
+func TestColumnsThatUsersHaveAddedAreNotTakenForAnotherTables(t *testing.T) {
+	db, a, _ := pair(t)
+	var columns []string
+	for _, row := range db.Rows(`SELECT column_name AS name FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name <> 'dblock_cells'
+		GROUP BY column_name HAVING SUM(table_name = 'config_log_quartz') = 0`) {
+		columns = append(columns, "ADD `"+row["name"]+"` INT")
+	}
+	db.Run("ALTER TABLE config_log_quartz ADD status INT, " + strings.Join(columns, ", "))
+	for _, s := range everyCall {
+		a.follow(s)
+	}
+	require.Equal(t, everyOutcome, a.outcomes())
 }
 
 func TestAccountWithOnlyExecuteCanCallEverything(t *testing.T) {
 	t.Parallel()
 	c := connect(t, testdb.Migrated(t).As("EXECUTE"))
-	for _, call := range everyCall {
-		c.follow(call)
+	for _, s := range everyCall {
+		c.follow(s)
 	}
-	require.Equal(t, "succeeded failed", c.outcomes())
+	require.Equal(t, everyOutcome, c.outcomes())
 	c.Fails(1142, "DELETE FROM config_log_quartz")
 }
 
@@ -101,14 +90,13 @@ func TestReadOnlyServerRefusesAllThatWouldWrite(t *testing.T) {
 	c.Run("SET @token = ?", c.granted())
 	db.SetGlobal("read_only", "1")
 	before := dump(db)
-	for _, call := range everyCall {
-		if strings.Contains(call, "status") || strings.Contains(call, "history") || strings.Contains(call, "now") {
-			c.follow(call)
+	for _, s := range everyCall {
+		if s.reads() || s.is("rights") {
+			c.Run(s.sql())
 			continue
 		}
-		for _, id := range []string{"'x'", "'unused'"} {
-			c.Fails(31006, "CALL "+strings.NewReplacer("TOKEN", "@token", "'t', 'x'", "'t', "+id).Replace(call))
-		}
+		c.Fails(31006, s.sql())
+		c.Fails(31006, strings.Replace(s.sql(), "'x'", "'unused'", 1))
 	}
 	require.Equal(t, before, dump(db))
 }
@@ -124,22 +112,36 @@ func TestBadArgumentsAreNamedAndChangeNothing(t *testing.T) {
 		"proc_dm_begin_run('t', 'x', -1, 1, NULL, NULL, 1)", "proc_dm_begin_run('t', 'x', 1, 1, NULL, NULL, 0)",
 		"proc_dm_end_run('t', 'x', 1, 'abandoned', NULL, NULL)", "proc_dm_end_run('t', 'x', 1, NULL, NULL, NULL)",
 		"proc_dm_pause('t', 'x', REPEAT('r', 1025))", "proc_dm_prune(NULL)", "proc_dm_prune(-1)", "proc_dm_history(NULL, NULL, 0)",
+		"proc_dm_hand_back('t', 'x', NULL)", "proc_dm_hand_back('t', 'x', '')", "proc_dm_hand_back('t', 'x', REPEAT('r', 256))",
+		"proc_dm_cancel('t', 'x', REPEAT('w', 256))", "proc_dm_trigger('t', 'x', -1)", "proc_dm_triggered('t', 'x', NULL, NULL)",
+		"proc_dm_begin_rerun('t', 'x', NULL, 1, NULL, NULL, FALSE)", "proc_dm_begin_rerun('t', 'x', -1, 1, NULL, NULL, TRUE)",
+		"proc_dm_begin_rerun('t', 'x', 1, 0, NULL, NULL, NULL)", "proc_dm_begin_rerun('t', 'x', 1, 1, REPEAT('o', 256), NULL, NULL)",
+		"proc_dm_failures(NULL, NULL, 0)", "proc_dm_skips(NULL, NULL, 0)", "proc_dm_forget(NULL, NULL)",
+		"proc_dm_node_report(0, 'web', 'v1', 0, 1, 0, FALSE, 30000, 0)", "proc_dm_node_report(1, NULL, 'v1', 0, 1, 0, FALSE, 30000, 0)",
+		"proc_dm_node_end(0, '', '', '', '')", "proc_dm_node_end(65, REPEAT('t', 65), REPEAT('x', 65), '', '')",
 	}
-	for _, call := range everyCall {
-		names := []string{"''", "'  '", "REPEAT('n', 129)", "CONCAT('n', SPACE(70000), 'n')"}
-		if !strings.Contains(call, "status") && !strings.Contains(call, "history") {
+	for _, s := range everyCall {
+		if !strings.Contains(s.call, "'t', 'x'") {
+			continue
+		}
+		names := []string{"''", "REPEAT('n', 129)", "CONCAT('n', SPACE(70000), 'n')"}
+		if !s.batch() { // their cells are padded
+			names = append(names, "'  '")
+		}
+		if !s.is("status", "history", "failures", "skips", "jobs", "node_look", "forget") {
 			names = append(names, "NULL")
 		}
 		for _, name := range names {
-			if strings.Contains(call, "'t', 'x'") {
-				calls = append(calls, strings.Replace(call, "'t'", name, 1), strings.Replace(call, "'x'", name, 1))
-			}
+			calls = append(calls, "proc_dm_"+strings.Replace(s.call, "'t'", name, 1), "proc_dm_"+strings.Replace(s.call, "'x'", name, 1))
 		}
 	}
+	slices.Sort(calls)
+	calls = slices.Compact(calls)
+	a.Run("SET @token = 1")
 	for _, mode := range []string{"", "TRADITIONAL"} {
 		a.Run("SET sql_mode = ?", mode)
 		for _, call := range calls {
-			_, err := a.Try("CALL " + strings.ReplaceAll(call, "TOKEN", "1"))
+			_, err := a.Try("CALL " + call)
 			require.ErrorContains(t, err, "Error 31001 (45000): dblock: ", call)
 		}
 	}
@@ -157,4 +159,9 @@ func TestNamesCompareAlikeFromEveryCharacterSet(t *testing.T) {
 	}
 	require.Equal(t, "held", acquire(a, "CAFE  "))
 	require.Equal(t, "held", acquire(latin1, "caf\xe9"))
+
+	a.hosts("né", "longer")
+	require.Len(t, latin1.Run(strings.ReplaceAll(a.sees("NÉ", "longer").claim(0, "1", "request"), "É", "\xc9")), 2)
+	require.Equal(t, "cancelled", latin1.Value("CALL proc_dm_cancel('t', 'n\xe9', 'Zo\xeb')"))
+	require.Equal(t, "cancelled by Zoë", a.Row("CALL proc_dm_history('t', 'ne', 1)")["detail"])
 }

@@ -1,7 +1,6 @@
 package procedures_test
 
 import (
-	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -15,13 +14,6 @@ var guards = []string{
 	"CALL proc_dm_guard('t', 'x', @token)",
 	"CALL proc_dm_release('t', 'x', @token, NULL)",
 	"CALL proc_dm_end_run('t', 'x', @token, 'succeeded', NULL, NULL)",
-}
-
-// committing are the calls that commit their own work, and so refuse an open transaction.
-var committing = []string{
-	"proc_dm_acquire('t', 'x', 1000, NULL, NULL)", "proc_dm_renew('t', 'x', 1, 1000)",
-	"proc_dm_begin_run('t', 'x', NULL, 1000, NULL, NULL, NULL)", "proc_dm_force_unlock('t', 'x')",
-	"proc_dm_pause('t', 'x', NULL)", "proc_dm_resume('t', 'x')", "proc_dm_prune(0)",
 }
 
 func withLedger(t *testing.T) (*testdb.Database, caller, caller) {
@@ -110,6 +102,32 @@ func TestGuardThatFailsForAnyReasonRollsBack(t *testing.T) {
 	}
 }
 
+func TestLostLeaseInAnXATransactionTellsTheCallerToRollBack(t *testing.T) {
+	db, a, b := withLedger(t)
+	xid := "'" + db.Config.DBName + "'"
+	for i, guard := range guards {
+		for _, lost := range []bool{true, false} {
+			b.force()
+			a.Run("SET @token = ?", a.granted())
+			a.Run("XA START " + xid)
+			a.Run("INSERT INTO ledger VALUES (?)", i)
+			end := "XA COMMIT " + xid + " ONE PHASE"
+			if lost {
+				b.force()
+				_, err := a.Try(guard)
+				require.ErrorContains(t, err, "Error 31004 (45000): dblock: the lease is lost: send XA END and XA ROLLBACK", guard)
+				end = "XA ROLLBACK " + xid
+			} else {
+				a.Run(guard)
+				a.Fails(31002, "CALL proc_dm_renew('t', 'x', @token, 1000)")
+			}
+			a.Run("XA END " + xid)
+			a.Run(end)
+		}
+		require.Len(t, db.Rows("SELECT * FROM ledger"), i+1)
+	}
+}
+
 func TestGuardNeedsATransaction(t *testing.T) {
 	_, a, _ := pair(t)
 	token := a.granted()
@@ -134,15 +152,19 @@ func TestPendingReleaseTakesEffectOnlyOnCommit(t *testing.T) {
 
 func TestCallsThatCommitRefuseAnOpenTransactionAndLeaveItAlone(t *testing.T) {
 	db, a, _ := withLedger(t)
+	a.Run("SET @token = 1")
 	a.Run("BEGIN")
 	a.Run("INSERT INTO ledger VALUES (1)")
-	for _, call := range committing {
-		a.Fails(31002, "CALL "+call)
-	}
 	a.Fails(31001, "CALL proc_dm_acquire('', 'x', 1000, NULL, NULL)")
-	a.Run("SET autocommit = 0")
-	for _, call := range []string{"proc_dm_status(NULL, NULL)", "proc_dm_history(NULL, NULL, NULL)", "proc_dm_now()"} {
-		a.Run("CALL " + call)
+	for _, autocommit := range []string{"DO 0", "SET autocommit = 0"} {
+		a.Run(autocommit)
+		for _, s := range everyCall {
+			if s.commits() {
+				a.Fails(31002, s.sql())
+			} else if s.reads() {
+				a.Run(s.sql())
+			}
+		}
 	}
 	require.Empty(t, db.Rows("SELECT * FROM ledger"), "nothing has committed it")
 	a.Run("COMMIT")
@@ -172,35 +194,4 @@ func TestCallKilledWhileItWaitsLeavesNoTransactionOpen(t *testing.T) {
 	a.Run("COMMIT")
 	require.False(t, b.InTransaction())
 	require.Equal(t, "expired", b.status()["state"])
-}
-
-// A kill between two statements of a procedure skips its handlers, so nothing could roll back there.
-func TestCallKilledAtAnyMomentLeavesNoTransactionOpen(t *testing.T) {
-	db, a, _ := pair(t)
-	joining := []string{
-		"proc_dm_lock('t', 'x', 1, @until)", "proc_dm_release('t', 'x', 1, NULL)", "proc_dm_end_run('t', 'x', 1, 'failed', NULL, NULL)",
-	}
-	for _, call := range append(joining, committing...) {
-		for range 30 {
-			failed := make(chan error)
-			go func() {
-				var err error
-				for err == nil {
-					_, err = a.Try("CALL " + call)
-				}
-				failed <- err
-			}()
-			for killed := false; !killed; {
-				select {
-				case err := <-failed:
-					require.NotZero(t, testdb.Number(err), "%s: %v", call, err) // 1317, or one that the server would have handled itself
-					killed = true
-				case <-time.After(rand.N(2 * time.Millisecond)):
-					db.Run("KILL QUERY " + a.ID)
-				}
-			}
-			_, _ = a.Try("DO 0") // takes a kill that came too late for the call
-			require.False(t, a.InTransaction(), call)
-		}
-	}
 }

@@ -1,0 +1,64 @@
+package procedures_test
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
+)
+
+// A kill between two statements of a procedure skips its handlers, so nothing could roll back there.
+func TestCallKilledAtAnyMomentLeavesNoTransactionOpenAndCanBeRepeated(t *testing.T) {
+	db, a, killer := pair(t)
+	took := map[step]time.Duration{} // the least that each has, which its kills are spread over
+	// try reports whether the kill came in time.
+	try := func(s step) (rows []testdb.Row, killed bool) {
+		sent := make(chan error)
+		go func(delay time.Duration) {
+			time.Sleep(delay)
+			_, err := killer.Try("KILL QUERY " + a.ID)
+			sent <- err
+		}(rand.N(took[s] + 1))
+		start := time.Now()
+		rows, err := a.Try(s.sql())
+		if since := time.Since(start); err == nil && (took[s] == 0 || since < took[s]) {
+			took[s] = since
+		}
+		require.NoError(t, <-sent)
+		_, _ = a.Try("DO 0") // takes a kill that came too late for the call
+		if err != nil {
+			require.NotZero(t, testdb.Number(err), "%s: %v", s.call, err) // 1317, or one that the server would have handled itself
+		}
+		require.False(t, a.InTransaction(), s.call)
+		return rows, err != nil
+	}
+
+	for grants, others := 0, 0; grants < 50 || others < 150; {
+		for _, s := range everyCall {
+			if s.reads() || s.is("guard") {
+				a.follow(s)
+				continue
+			}
+			grant := s.answer == "acquired" || s.is("node_claim")
+			rows, killed := try(s)
+			if killed {
+				rows = a.Run(s.sql())
+			}
+			if answer := a.remember(rows); grant {
+				require.Equal(t, s.answer, answer, s.call)
+			}
+			if killed && grant {
+				grants++
+			} else if killed {
+				others++
+			}
+		}
+		require.Equal(t, everyOutcome, a.outcomes())
+		for _, table := range tables {
+			db.Run("DELETE FROM " + table)
+		}
+	}
+}
