@@ -1,6 +1,7 @@
 package manual
 
 import (
+	"flag"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -19,6 +20,17 @@ func read(t *testing.T, path string) string {
 	text, err := os.ReadFile(filepath.Join(testdb.Root(), path))
 	require.NoError(t, err)
 	return string(text)
+}
+
+var update = flag.Bool("update", false, "write what the server says into the pages that show it")
+
+// requirePage checks that a page is as wanted, or with -update makes it so.
+func requirePage(t *testing.T, path, wanted string) {
+	t.Helper()
+	if *update {
+		require.NoError(t, os.WriteFile(filepath.Join(testdb.Root(), path), []byte(wanted), 0o644))
+	}
+	require.Equal(t, read(t, path), wanted, `if the server is right, run "go test ./internal/testing/manual -update"`)
 }
 
 // fenced matches a code block in a language. Its group is the code.

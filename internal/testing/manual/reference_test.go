@@ -3,9 +3,8 @@ package manual
 import (
 	"database/sql"
 	"errors"
-	"flag"
 	"fmt"
-	"os"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -21,16 +20,8 @@ import (
 
 const reference = "docs/sql.md"
 
-var update = flag.Bool("update", false, "write the server's answers into "+reference)
-
 func TestReferenceShowsWhatTheServerAnswers(t *testing.T) {
-	page := read(t, reference)
-	replayed := replay(t, testdb.Migrated(t), page)
-	if *update {
-		require.NoError(t, os.WriteFile(filepath.Join(testdb.Root(), reference), []byte(replayed), 0o644))
-		return
-	}
-	require.Equal(t, page, replayed, "if the server is right, run this test with -update")
+	requirePage(t, reference, replay(t, testdb.Migrated(t), read(t, reference)))
 }
 
 func TestReferenceHasEveryProcedureAsItIsDeclared(t *testing.T) {
@@ -42,7 +33,12 @@ func TestReferenceHasEveryProcedureAsItIsDeclared(t *testing.T) {
 		}
 	}
 	procedures := procedureTexts(t)
-	require.Len(t, entries, len(procedures))
+	// Those that only dblock calls have a line in a table, in place of an entry.
+	for _, name := range captures(regexp.MustCompile("(?m)^\\| `(proc_dm_\\w+)` \\|"), read(t, reference)) {
+		require.Contains(t, procedures, name)
+		delete(procedures, name)
+	}
+	require.ElementsMatch(t, slices.Collect(maps.Keys(procedures)), slices.Collect(maps.Keys(entries)))
 
 	for name, text := range procedures {
 		entry := entries[name]
