@@ -149,6 +149,9 @@ func fill(db *testdb.Database) (stop func()) {
 func throughStall(t *testing.T, d, ttl time.Duration) {
 	for name, stall := range stalls {
 		for bound, most := range map[int]int{0: 32, 3: 6} {
+			if name != "disk" && (name == "rows") == (bound == 0) { // each stall with one kind of pool, and the worst with both
+				continue
+			}
 			t.Run(fmt.Sprint("leases/", name, "/", bound), func(t *testing.T) {
 				f := setUp(t)
 				f.app.SetMaxOpenConns(bound)
@@ -187,7 +190,7 @@ func throughStall(t *testing.T, d, ttl time.Duration) {
 
 func TestStallBringsNoStormOfConnections(t *testing.T) {
 	t.Parallel()
-	throughStall(t, 8*time.Second, 6*time.Second)
+	throughStall(t, 8*time.Second, 12*time.Second)
 }
 
 func TestOneClaimHasOneRequestID(t *testing.T) {

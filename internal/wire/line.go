@@ -150,6 +150,13 @@ func (l *Line) wanted() int {
 	return min(l.jobs, max(l.brief, 1), (bound+1)/2, bound-1, maxSpares)
 }
 
+// reserving reports whether there is any reservation.
+func (l *Line) reserving() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.jobs > 0
+}
+
 // spare takes a reserved connection, if one is idle.
 func (l *Line) spare() *link {
 	select {

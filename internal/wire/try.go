@@ -144,7 +144,7 @@ func (t *try) run() {
 		t.locked(func() { t.waiting, t.turn = t.waiting-1, t.began })
 	})
 	var err error
-	if t.Keeping {
+	if t.Keeping && l.reserving() {
 		t.link, err = l.fetchOrSpare(t.wanted, t.stalled || t.beside, t.greeting, hasTurn)
 	} else {
 		t.link, err = l.fetch(t.wanted, t.greeting, hasTurn)
@@ -202,7 +202,7 @@ func (t *try) exchange() (o outcome) {
 	if o.sent.IsZero() {
 		return o
 	}
-	t.watch(ctx, t.silence, 0)
+	defer t.watch(ctx).Stop()
 	value, err := t.talk(ctx, t)
 	t.spoilt = t.spoilt || ctx.Err() != nil
 	if err == nil {
@@ -223,13 +223,17 @@ func (t *try) exchange() (o outcome) {
 	return o
 }
 
-// watch gives up on a try that has had no news for d. It closes the connection as soon as the line can afford that.
-func (t *try) watch(ctx context.Context, d time.Duration, news int64) {
-	timer := time.AfterFunc(d, func() {
+// watch gives up on a try that has had no news for its silence. It closes the connection as soon as the line can afford that.
+func (t *try) watch(ctx context.Context) *time.Timer {
+	return time.AfterFunc(t.silence, func() {
+		for seen := int64(0); ctx.Err() == nil; Sleep(ctx, t.silence) {
+			news := t.news.Load()
+			if news == seen && news%2 == 0 {
+				break
+			}
+			seen = news
+		}
 		if ctx.Err() != nil {
-			return
-		} else if latest := t.news.Load(); latest != news || latest%2 == 1 {
-			t.watch(ctx, d, latest)
 			return
 		}
 		t.report(outcome{failure: t.fail(errSilent, true)})
@@ -242,7 +246,6 @@ func (t *try) watch(ctx context.Context, d time.Duration, news int64) {
 			}
 		}
 	})
-	context.AfterFunc(ctx, func() { timer.Stop() })
 }
 
 // each is [Call.each] on the try's connection.
