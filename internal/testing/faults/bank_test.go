@@ -22,6 +22,8 @@ const (
 	openingBalance = 1000
 )
 
+var errBadBank = errors.New("a bank's books are wrong")
+
 func createBankTables(db *testdb.Database) {
 	db.Run(`CREATE TABLE accounts (bank VARCHAR(16), id INT, balance BIGINT NOT NULL, payments BIGINT NOT NULL,
 		PRIMARY KEY (bank, id))`)
@@ -87,7 +89,7 @@ func settle(db *testdb.Database, round int, history []operation) error {
 func audit(t *testing.T, db *testdb.Database, lock string) error {
 	var errs []error
 	if total := db.Value("SELECT SUM(balance) FROM accounts WHERE bank = ?", lock); total != fmt.Sprint(accounts*openingBalance) {
-		errs = append(errs, fmt.Errorf("bank %s has %s, and opened with %d", lock, total, accounts*openingBalance))
+		errs = append(errs, fmt.Errorf("%w: %s has %s, and opened with %d", errBadBank, lock, total, accounts*openingBalance))
 	}
 
 	var paid, succeeded []int64
@@ -95,7 +97,7 @@ func audit(t *testing.T, db *testdb.Database, lock string) error {
 		paid = append(paid, row.Int("tick"))
 	}
 	if len(slices.Compact(slices.Clone(paid))) != len(paid) {
-		errs = append(errs, fmt.Errorf("bank %s paid twice for a tick", lock))
+		errs = append(errs, fmt.Errorf("%w: %s paid twice for a tick", errBadBank, lock))
 	}
 	runs, err := dblock.New(db.DB).History(t.Context(), keyOf(lock), 0)
 	require.NoError(t, err)
@@ -109,7 +111,7 @@ func audit(t *testing.T, db *testdb.Database, lock string) error {
 		paid = paid[first:]
 	}
 	if !slices.Equal(paid, succeeded) {
-		errs = append(errs, fmt.Errorf("bank %s paid for %d ticks, which are not the %d that succeeded", lock, len(paid), len(succeeded)))
+		errs = append(errs, fmt.Errorf("%w: %s paid for %d ticks, which are not the %d that succeeded", errBadBank, lock, len(paid), len(succeeded)))
 	}
 	return errors.Join(errs...)
 }

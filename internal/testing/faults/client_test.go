@@ -22,12 +22,20 @@ const clientVariable = "DBLOCK_FAULTS_CLIENT"
 
 const workersPerClient = 2
 
+// A task is what the clients need to know of their workload.
+type task struct {
+	// Schedules is whether they are schedulers, with a job for each lock.
+	Schedules bool
+	Locks     int
+	// Dawdles is how rarely a holder outstays its lease: at one chance in so many.
+	Dawdles int
+}
+
 type plan struct {
-	DSN  string
-	Seed uint64
-	// Schedules and Locks are the workload's.
-	Schedules    bool
-	Locks, Round int
+	task
+	DSN   string
+	Seed  uint64
+	Round int
 	// Number is unique among a test's clients.
 	Number int64
 }

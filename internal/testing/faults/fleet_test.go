@@ -22,7 +22,7 @@ const (
 )
 
 var fleetWorkload = workload{
-	schedules: true, locks: 36, ttl: fleetTTL, calm: 10 * time.Second,
+	task: task{Schedules: true, Locks: 36, Dawdles: 30}, ttl: fleetTTL, calm: 10 * time.Second,
 	lanes: [][]fault{
 		networkFaults, slices.Concat(processFaults, []fault{{"restart", restart}, {"all killed", killAll}}),
 		serverFaults, clockFaults, {{"pause", pauseJob}},
@@ -59,7 +59,7 @@ func runScheduler(ctx context.Context, p plan, db *sql.DB, record *recorder) {
 		jobs[n] = schedule.Job{
 			Key: keyOf(lock), Cron: fmt.Sprint("@every ", period), TTL: fleetTTL, Missed: k.missed, Attempts: k.attempts, MaxLate: k.maxLate,
 			Func: func(ctx context.Context, lease *dblock.Lease) error {
-				w := worker{recorder: record, random: rand.New(rand.NewPCG(p.Seed, uint64(lease.Token())))}
+				w := worker{recorder: record, plan: p, random: rand.New(rand.NewPCG(p.Seed, uint64(lease.Token())))}
 				return w.job(ctx, lease, lock, k)
 			},
 		}
@@ -72,7 +72,7 @@ func runScheduler(ctx context.Context, p plan, db *sql.DB, record *recorder) {
 // job records its start as a grant, whose outcome is what the job means to return. Some overrun, and some fail.
 func (w worker) job(ctx context.Context, lease *dblock.Lease, lock string, k jobKind) error {
 	run := w.begin(grant, operation{Lock: lock, Token: lease.Token(), Tick: lease.Tick().UnixMilli(), Attempt: lease.Attempt()})
-	if w.random.IntN(30) == 0 {
+	if w.random.IntN(w.plan.Dawdles) == 0 {
 		time.Sleep(period + period/3)
 	}
 	if w.random.IntN(10) == 0 {

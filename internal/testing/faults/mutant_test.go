@@ -27,12 +27,14 @@ var (
 	}
 )
 
-func TestCheckerCatchesABrokenProcedure(t *testing.T) {
-	server := startServer(t, mySQL)
-	for _, mutant := range []struct {
-		procedure, without string
-		edits              []edit
-	}{
+// A mutant is a procedure without something that it needs.
+type mutant struct {
+	procedure, without string
+	edits              []edit
+}
+
+func TestModelCatchesABrokenProcedure(t *testing.T) {
+	catchEach(t, lockWorkload, errIllegal, []mutant{
 		{"proc_dm_renew", "token check", noTokenCheck},
 		{"proc_dm_release", "token check", noTokenCheck},
 		{"proc_dm_end_run", "token check", noTokenCheck},
@@ -41,21 +43,42 @@ func TestCheckerCatchesABrokenProcedure(t *testing.T) {
 		{"proc_dm_begin_run", "expiry check", noExpiryCheck},
 		{"proc_dm_lock", "expiry check", noExpiryCheck},
 		{"proc_dm_guard", "write", noWrite},
-	} {
-		t.Run(mutant.procedure+" without its "+mutant.without, func(t *testing.T) {
-			g := newRig(t, &lockWorkload, server)
-			mutate(t, g.writer, mutant.procedure, mutant.edits)
-			for range 100 {
+		{"proc_dm_hand_back", "request check", []edit{{`\bl\.request_id\s*=\s*p_request_id\b`, "TRUE"}}},
+	})
+}
+
+func TestAccountsCatchABrokenProcedure(t *testing.T) {
+	catchEach(t, fleetWorkload, errUnaccounted, []mutant{
+		{"proc_dm_node_account", "copy of earlier skips", []edit{{`IF v_new_skips > 0`, "IF FALSE"}}},
+		{"proc_dm_node_claim", "check of the row", []edit{
+			{`WHERE token = CAST\(MID\(p_tokens.*`, ""},
+			{`(?s)(WHERE n < p_count AND v_open >> n & 1)\s+AND token = [^;]*`, "$1"},
+		}},
+	})
+	catchEach(t, fleetWorkload, errBadBank, []mutant{
+		{"proc_dm_end_run", "record of success", []edit{{`DEFAULT p_outcome = 'succeeded'`, "DEFAULT FALSE"}}},
+	})
+}
+
+// catchEach plays rounds with no faults against each mutant, until the checks report verdict.
+func catchEach(t *testing.T, w workload, verdict error, mutants []mutant) {
+	w.Locks, w.Dawdles = w.Locks/4, 8 // so that holders are overtaken all the time
+	server := startServer(t, mySQL)
+	for _, m := range mutants {
+		t.Run(m.procedure+" without its "+m.without, func(t *testing.T) {
+			g := newRig(t, &w, server)
+			mutate(t, g.writer, m.procedure, m.edits)
+			for range 50 {
 				err := g.play(nil, func() {
 					g.awaitTransfers(g.writer)
-					time.Sleep(2 * time.Second)
+					time.Sleep(w.calm / 2)
 				})
-				if errors.Is(err, errIllegal) {
+				if errors.Is(err, verdict) {
 					t.Logf("caught in round %d", g.rounds)
 					return
 				}
 			}
-			t.Fatalf("the model found nothing wrong in %v", &g.tally)
+			t.Fatalf("the checks found nothing wrong in %v", &g.tally)
 		})
 	}
 }

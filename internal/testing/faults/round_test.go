@@ -28,9 +28,7 @@ var dsnOptions = []string{"", "?autocommit=0", "?clientFoundRows=true", ""}
 
 // A workload is what the clients do, and how that is judged.
 type workload struct {
-	// schedules is whether the clients are schedulers, with a job for each lock.
-	schedules bool
-	locks     int
+	task
 	// ttl is the length of its leases, and so of its faults. calm is how long a round goes on around its server kill.
 	ttl, calm time.Duration
 	lanes     [][]fault
@@ -137,7 +135,7 @@ type round struct {
 func (g *rig) play(lanes [][]fault, during func()) error {
 	g.rounds++
 	r := &round{rig: g, number: g.rounds}
-	for n := range g.locks {
+	for n := range g.Locks {
 		r.names = append(r.names, lockName(r.number, n))
 		openBank(g.writer, r.names[n])
 	}
@@ -179,7 +177,7 @@ func (r *round) startClient(i int) error {
 	r.routing.Lock()
 	dsn := clientAccount + "@tcp(" + r.links[i].Listen + ")/" + r.writer.Config.DBName + dsnOptions[i%len(dsnOptions)]
 	r.routing.Unlock()
-	client, err := startClient(plan{DSN: dsn, Seed: *seed, Schedules: r.schedules, Locks: r.locks, Round: r.number, Number: r.started.Add(1)})
+	client, err := startClient(plan{DSN: dsn, Seed: *seed, task: r.task, Round: r.number, Number: r.started.Add(1)})
 	if err == nil {
 		r.clients[i], r.all = client, append(r.all, client)
 	}

@@ -47,7 +47,7 @@ func onEachTopology(t *testing.T, w *workload, targets goals) {
 			if *long {
 				g.goal = target[1]
 			}
-			if w.schedules {
+			if w.Schedules {
 				g.clock, g.env = newServerClock(t)
 			}
 			switch name {

@@ -20,7 +20,6 @@ const (
 	ttl         = 300 * time.Millisecond
 	tickEvery   = 20 * time.Millisecond
 	maxAttempts = 3
-	locks       = 24
 	// classicLocks are few, since a classic lock whose holder died stays taken for a minute.
 	classicLocks = 3
 )
@@ -28,7 +27,7 @@ const (
 var errNotDone = errors.New("the job did not finish")
 
 var lockWorkload = workload{
-	locks: locks, ttl: ttl, calm: 4 * time.Second,
+	task: task{Locks: 24, Dawdles: 150}, ttl: ttl, calm: 4 * time.Second,
 	lanes: [][]fault{networkFaults, processFaults, serverFaults},
 	outcomes: []string{
 		"classic ok", "grant ok", "run ok", "grant refused", "renew ok", "transfer ok", "finish ok", "release ok", "release lost", "hand back unknown",
@@ -50,7 +49,7 @@ func useLocks(ctx context.Context, p plan, db *sql.DB, record *recorder) {
 	client := dblock.New(db)
 	var working sync.WaitGroup
 	for i := range int64(workersPerClient) {
-		w := worker{record, db, client, rand.New(rand.NewPCG(p.Seed, uint64(p.Number<<8|i))), p.Round}
+		w := worker{record, db, client, rand.New(rand.NewPCG(p.Seed, uint64(p.Number<<8|i))), p}
 		working.Go(func() {
 			for ctx.Err() == nil {
 				w.turn()
@@ -70,15 +69,15 @@ type worker struct {
 	pool   *sql.DB
 	client *dblock.Client
 	random *rand.Rand
-	round  int
+	plan   plan
 }
 
 // turn tries for one lock, and uses it if it is granted.
 func (w worker) turn() {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	n := w.random.IntN(locks)
-	op := w.begin(grant, operation{Lock: lockName(w.round, n)})
+	n := w.random.IntN(w.plan.Locks)
+	op := w.begin(grant, operation{Lock: lockName(w.plan.Round, n)})
 	op.Grant = op.ID
 
 	var err error
@@ -226,7 +225,7 @@ func (w worker) answer(op operation, err error) {
 
 // dawdle sometimes outstays the lease, since stale holders are what the procedures must turn away.
 func (w worker) dawdle() {
-	if w.random.IntN(100) == 0 {
+	if w.random.IntN(w.plan.Dawdles) == 0 {
 		time.Sleep(ttl + ttl/3)
 	}
 }
