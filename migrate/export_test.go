@@ -1,6 +1,9 @@
 package migrate_test
 
 import (
+	"context"
+	"database/sql"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -116,4 +119,13 @@ func TestExportedFilesNeverReplaceALaterProcedure(t *testing.T) {
 		require.Equal(t, want, procedures())
 	}
 	require.Zero(t, up(t, db))
+}
+
+func TestTheApplicationsGoMigrationsAreNotRunAgain(t *testing.T) {
+	goose.AddNamedMigrationContext("99999_app.go", func(context.Context, *sql.Tx) error { return errors.New("it ran") }, nil)
+	t.Cleanup(goose.ResetGlobalMigrations)
+	db := testdb.Empty(t)
+	for _, install := range []int{1, 0} { // as the docs embed sql.FS, then Up
+		require.NoError(t, ways[install](t, db))
+	}
 }
