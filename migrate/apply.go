@@ -32,7 +32,9 @@ func newProvider(db *sql.DB, up func(context.Context, connection, sqltext.Migrat
 // outcome names the migrations that goose has run, and says why it stopped.
 func outcome(results []*goose.MigrationResult, err error) (names []string, _ error) {
 	if partial, ok := errors.AsType[*goose.PartialError](err); ok {
-		results, err = partial.Applied, stopped(known()[partial.Failed.Source.Version-1].Name, partial.Err)
+		results, err = partial.Applied, fmt.Errorf("dblock: %w", stopped(known()[partial.Failed.Source.Version-1].Name, partial.Err))
+	} else {
+		err = failure(err)
 	}
 	for _, result := range results {
 		names = append(names, known()[result.Source.Version-1].Name)

@@ -76,7 +76,7 @@ func UpWithWarnings(ctx context.Context, db *sql.DB, warn func(warning string)) 
 		return result, failure(err)
 	}
 	if result.Applied, err = outcome(provider.Up(ctx)); err != nil {
-		return result, failure(err)
+		return result, err
 	}
 	err = locked(ctx, db, func(ctx context.Context, conn *sql.Conn) error {
 		// Another node may have migrated down since this one's turn.
@@ -106,8 +106,7 @@ func Down(ctx context.Context, db *sql.DB) ([]string, error) {
 	if err != nil {
 		return nil, failure(err)
 	}
-	undone, err := outcome(provider.DownTo(ctx, 0))
-	return undone, failure(err)
+	return outcome(provider.DownTo(ctx, 0))
 }
 
 // Drop is [Down], and then drops the tables with every lock and run in them.

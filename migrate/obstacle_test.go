@@ -67,6 +67,7 @@ func altered(t *testing.T, statements string) (*testdb.Database, *testdb.Session
 
 const (
 	noTwin  = "DELETE FROM $t WHERE id_key = 'twin';;"
+	ownFile = "/*!50700 ALTER TABLE $t TABLESPACE innodb_file_per_table */;;"
 	counter = "ALTER TABLE $t ADD id INT AUTO_INCREMENT PRIMARY KEY;;"
 	child   = "CREATE TABLE notes (id INT, CONSTRAINT of_lock FOREIGN KEY (id) REFERENCES $t (id) ON DELETE CASCADE);; INSERT INTO notes SELECT id FROM $t"
 	stats   = "CREATE TABLE stats (name VARCHAR(32), n INT);;"
@@ -75,11 +76,11 @@ const (
 func TestAnObstacleIsNamedAndNothingIsTouched(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ change, message string }{
-		"columns of our names":  {"ALTER TABLE $t ADD Owner VARCHAR(9) NOT NULL DEFAULT 'it''s', ADD grant_state INT", "Owner.*ALTER TABLE"},
-		"column of our prefix":  {"ALTER TABLE $t ADD dblock_zone INT", "dblock_zone.*ALTER TABLE"},
+		"columns of our names":  {"ALTER TABLE $t ADD Owner VARCHAR(9) NOT NULL DEFAULT 'it''s', ADD grant_state INT", "ALTER TABLE.* my_Owner"},
+		"column of our prefix":  {"ALTER TABLE $t ADD dblock_zone INT", "ALTER TABLE.* my_dblock_zone"},
 		"columns with no value": {"ALTER TABLE $t ADD tenant INT NOT NULL, ADD note TEXT NOT NULL", "tenant.*ALTER TABLE"},
 		"the same in MyISAM":    {"ALTER TABLE $t ADD tenant CHAR(3) NOT NULL, ENGINE MyISAM", "tenant.*ALTER TABLE"},
-		"partitions":            {"ALTER TABLE $t PARTITION BY KEY (id_key) PARTITIONS 2", "REMOVE PARTITIONING"},
+		"partitions":            {ownFile + "ALTER TABLE $t PARTITION BY KEY (id_key) PARTITIONS 2", "REMOVE PARTITIONING"},
 		"key to a duplicate":    {counter + child, "notes.*DROP FOREIGN KEY.*of_lock"},
 		"key to id_key": {noTwin + `ALTER TABLE $t ADD PRIMARY KEY (id_key);;
 			CREATE TABLE notes (k VARCHAR(128), CONSTRAINT of_key FOREIGN KEY (k) REFERENCES $t (id_key))`, "DROP FOREIGN KEY.*of_key"},
@@ -128,7 +129,7 @@ func TestWhatIsNoObstacleIsAdoptedAndKept(t *testing.T) {
 		{stats + `ALTER TABLE $t ADD tenant INT NOT NULL DEFAULT 0;;
 			CREATE TRIGGER audit AFTER INSERT ON $t FOR EACH ROW INSERT INTO stats VALUES (NEW.target_id, 1)`, "SELECT GROUP_CONCAT(name) FROM stats", "new"},
 		{"ALTER TABLE $t ADD size INT AS (LENGTH(target_id)), ADD INDEX (size)", "SELECT SUM(size) FROM config_log_quartz", "7"},
-		{"ALTER TABLE $t PARTITION BY KEY (target_id) PARTITIONS 2", "SELECT COUNT(*) FROM dblock_set_aside", "1"},
+		{ownFile + "ALTER TABLE $t PARTITION BY KEY (target_id) PARTITIONS 2", "SELECT COUNT(*) FROM dblock_set_aside", "1"},
 		{"ALTER TABLE $t ADD my_row_id INT AUTO_INCREMENT PRIMARY KEY;; CREATE VIEW locks AS SELECT * FROM $t", "SELECT COUNT(my_row_id) FROM locks", "2"},
 	} {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {

@@ -128,9 +128,9 @@ DROP PROCEDURE IF EXISTS dblock_find_obstacle;
 CREATE PROCEDURE dblock_find_obstacle()
 SQL SECURITY INVOKER
 BEGIN
-  SELECT CONCAT('the column name ', GROUP_CONCAT(column_name SEPARATOR ', '), ' is needed. Rename yours: ALTER TABLE config_log_quartz ',
-           GROUP_CONCAT(IF(VERSION() NOT LIKE '5.%', CONCAT('RENAME COLUMN `', column_name, '` TO `my_', column_name, '`'),
-             CONCAT('CHANGE `', column_name, '` `my_', column_name, '` ', CONVERT(column_type USING utf8mb4), IFNULL(CONCAT(' COLLATE ', collation_name), ''),
+  SELECT CONCAT('a column has a name of ours. Rename it: ALTER TABLE config_log_quartz ',
+           GROUP_CONCAT(IF(VERSION() NOT LIKE '5.%', CONCAT('RENAME COLUMN ', column_name, ' TO my_', column_name),
+             CONCAT('CHANGE ', column_name, ' my_', column_name, ' ', CONVERT(column_type USING utf8mb4), IFNULL(CONCAT(' COLLATE ', collation_name), ''),
                     IF(is_nullable = 'NO', ' NOT NULL', ' NULL'),
                     IFNULL(CONCAT(' DEFAULT ', IF(column_default LIKE 'CURRENT\_TIMESTAMP%', CONVERT(column_default USING utf8mb4),
                                                   NULLIF(QUOTE(CONVERT(column_default USING utf8mb4)), 'NULL'))), ''),
@@ -212,12 +212,12 @@ BEGIN
   SET sql_mode = CONCAT(@@sql_mode, ',NO_AUTO_VALUE_ON_ZERO'); -- A counter is not rolled back, so it is given 0.
   START TRANSACTION;
   -- Rows are locked in the order of the old procedure's scan, so as not to deadlock with it.
-  SET @dblock_sql = CONCAT('SELECT IFNULL(MAX(target_type), "sys"), LEFT(UUID(), 8), COUNT(lock_date)
+  SET @dblock_sql = CONCAT('SELECT IFNULL(MAX(target_type), "sys"), CONV(LEFT(UUID(), 6), 16, 10), COUNT(lock_date)
     INTO @dblock.target_type, @dblock.target_id, @dblock_sql FROM ', p_table, ' FOR UPDATE');
   PREPARE dblock_step FROM @dblock_sql; EXECUTE dblock_step;
 
-  -- The key is digits, since it may have been a number so far.
-  SET @dblock_sql = CONCAT('INSERT INTO ', p_table, ' SET id_key = CONV(@dblock.target_id, 16, 10) DIV 2,
+  -- The id is digits, since its column may have held numbers so far.
+  SET @dblock_sql = CONCAT('INSERT INTO ', p_table, ' SET id_key = @dblock.target_id,
     target_type = @dblock.target_type, target_id = @dblock.target_id, expire_date = NOW(), lock_date = NOW(),
     created_by = "dblock", created_date = NOW(), updated_by = "dblock", updated_date = NOW()',
     IFNULL(CONCAT(', ', NULLIF(@dblock_counter, '`id_key`'), ' = 0'), ''), ' ON DUPLICATE KEY UPDATE id_key = id_key');
@@ -387,7 +387,7 @@ DROP PROCEDURE dblock_find_obstacle;
 DROP PROCEDURE dblock_plan;
 DROP PROCEDURE dblock_run;
 
--- Outside a procedure SQL has no IF, and an unknown column is an error whose text we can choose.
+-- Outside a procedure SQL has no IF, and an unknown column is an error whose text we can choose, up to 192 bytes.
 SET @dblock_sql = IFNULL(CONCAT('SELECT `dblock: ', REPLACE(CONVERT(@dblock_refusal USING utf8mb4), '`', '``'), '`'), 'DO 0');
 SET sql_mode = @dblock_sql_mode, character_set_client = @dblock_client, collation_connection = @dblock_collation;
 PREPARE dblock_verdict FROM @dblock_sql;

@@ -10,9 +10,10 @@ import (
 	migrations "github.com/mysqldblock/mysql-dblock/sql"
 )
 
-// released has the SHA-256 of each migration that users may have applied.
+// released has the SHA-256 of each migration that users may have applied. One may be mended
+// only where it fails, and internal/testing/install then shows that it leaves the same tables.
 var released = map[string]string{
-	"00001_tables.sql":     "379a7e694ebcc90174be1586059c2443b979f8bd99601ec1791cabb49a2eb321",
+	"00001_tables.sql":     "3437dac0be0d21975d03df86566d92e3fc978013d026bcf35f03695cb41170d9",
 	"00002_procedures.sql": "93114ed8b82ab74ce2830070a9503b8586dc01edd98503e130b0b49087165048",
 }
 

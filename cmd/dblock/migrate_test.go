@@ -87,7 +87,7 @@ func TestMigrateCheckSaysWhatUpWouldDoAndExits1IfItWouldFail(t *testing.T) {
 	h.db.Run("INSERT INTO config_log_quartz (id_key, target_type, target_id) VALUES (1, 'a', 'b'), (2, 'a', 'b')")
 	r := h.run("migrate", "check")
 	require.Equal(t, 1, r.status)
-	require.Regexp(t, "would fail: .*owner.*ALTER TABLE", r.stdout)
+	require.Regexp(t, "would fail: .*ALTER TABLE.* owner", r.stdout)
 
 	h.db.Run("ALTER TABLE config_log_quartz DROP owner")
 	require.Regexp(t, `^would apply 00001_(?s).*dblock_set_aside .*: 1\nnothing was found`, h.ok("migrate", "check"))
