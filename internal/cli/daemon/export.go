@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -90,8 +91,9 @@ func (e *exporter) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	for _, job := range jobs {
+		name := strings.ToValidUTF8(job.Key.String(), "\uFFFD") // the server allows surrogates, and a label does not
 		set := func(gauge *prometheus.Desc, value float64, labels ...string) {
-			out <- prometheus.MustNewConstMetric(gauge, prometheus.GaugeValue, value, append([]string{job.Key.String()}, labels...)...)
+			out <- prometheus.MustNewConstMetric(gauge, prometheus.GaugeValue, value, append([]string{name}, labels...)...)
 		}
 		for _, state := range states {
 			set(jobState, oneIf(job.State == state), state)

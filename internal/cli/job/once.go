@@ -73,7 +73,7 @@ func (o Once) Run(source connect.Flags) (process.Exit, error) {
 	defer func() { _ = db.Close() }()
 	waitEnds := time.Now().Add(o.Wait)
 	if err := db.AwaitRoom(waitEnds, func(err error) { o.Report("%v: waiting", err) }); err != nil {
-		return process.Exit{}, err
+		return process.Exit{}, fmt.Errorf("%q was not run: %w", o.Key, err)
 	}
 	process.ReapOrphans()
 	f := &foreground{Once: o, locks: dblock.New(db.DB), signals: catchSignals()}
