@@ -39,7 +39,7 @@ test-all:
 	@set -e; for server in $(SERVERS); do echo "== $$server"; DBLOCK_TEST_SERVER=$$server $(MAKE) --no-print-directory test; done
 
 # Tests that need a minute or so of real time are named TestSlow..., in files with the build tag "slow".
-SLOW = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.?*' --exclude-dir=node_modules '^func TestSlow' .)))
+SLOW = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.?*' --exclude-dir=node_modules '^//go:build.*slow' .)))
 
 # They mostly wait, so many go at once.
 test-slow:
