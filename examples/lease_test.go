@@ -216,4 +216,3 @@ func TestReportProgramsWriteUnderTheLockAndOnceAnHour(t *testing.T) {
 			(SELECT COUNT(*) AS n FROM reports WHERE tick_ms % 3600000 = 0 GROUP BY tick_ms) AS hours`))
 	})
 }
-

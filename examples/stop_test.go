@@ -54,6 +54,7 @@ func stopsAndKeepsTheLockUntilThen(t *testing.T, cause string, stop func(*progra
 			stop(p)
 			require.Equal(t, "stopped", p.next())
 			p.awaitRenewal()
+			p.awaitRenewal() // the first may have been planned before the stop
 			require.Equal(t, end.answer, p.ask(end.step))
 			require.Equal(t, "released", s.lock()["grant_state"])
 			require.Equal(t, end.outcome, s.lock()["run_outcome"])
