@@ -63,15 +63,17 @@ func TestEachIsNotRepeatedOnceRowsHaveCome(t *testing.T) {
 	f := setUp(t)
 	f.endless()
 	proxy, locks := f.proxied()
-	rows := 0
+	rows, asked := 0, 0
 	require.Error(t, locks.EachStatus(t.Context(), key, func(dblock.Status) error {
 		if rows++; rows == 1 {
 			proxy.SetDown(true)
 			proxy.SetDown(false)
-			proxy.SetRule(func([]byte) testdb.Fault { t.Error("it asked again"); return testdb.LoseRequest })
+			proxy.SetRule(func([]byte) testdb.Fault { return testdb.LoseRequest })
+			asked = proxy.Requests()
 		}
 		return nil
 	}))
+	require.Equal(t, asked, proxy.Requests())
 }
 
 func TestEachIsNotCutForASlowCaller(t *testing.T) {

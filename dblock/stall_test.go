@@ -155,7 +155,7 @@ func throughStall(t *testing.T, d, ttl time.Duration) {
 			t.Run(fmt.Sprint("leases/", name, "/", bound), func(t *testing.T) {
 				f := setUp(t)
 				f.app.SetMaxOpenConns(bound)
-				crew := f.hire(f.locks, 200, ttl)
+				crew := f.hire(f.locks, 200, ttl/2)
 				end := stall(f)
 				peak := f.peak(d)
 				end()
@@ -190,16 +190,17 @@ func throughStall(t *testing.T, d, ttl time.Duration) {
 
 func TestStallBringsNoStormOfConnections(t *testing.T) {
 	t.Parallel()
-	throughStall(t, 8*time.Second, 12*time.Second)
+	throughStall(t, 10*time.Second, 12*time.Second)
 }
 
 func TestOneClaimHasOneRequestID(t *testing.T) {
 	f := setUp(t)
 	proxy, locks := f.proxied()
-	calls, repeated := map[string]int{}, make(chan struct{})
+	calls, tries, repeated := map[string]bool{}, 0, make(chan struct{})
 	proxy.SetRule(func(request []byte) testdb.Fault {
 		if bytes.Contains(request, []byte("proc_dm_begin_run")) {
-			if calls[string(request)]++; calls[string(request)] == 4 {
+			calls[string(request)] = true
+			if tries++; tries == 4 {
 				close(repeated)
 			}
 		}
