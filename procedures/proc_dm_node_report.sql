@@ -50,7 +50,7 @@ BEGIN
            SUM(left_ms IS NULL AND seen_ms > v_now_ms - 30000),
            BIT_XOR(IF(left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms, node ^ declared_ms, 0))
       INTO v_gone, v_declared_ms, v_latest_ms, v_live, v_fleet FROM dblock_nodes;
-    SELECT IF(COUNT(*) = 100, MAX(job), 0), COUNT(*) - COUNT(l.target_id) INTO v_checked, v_missing
+    SELECT IF(COUNT(*) = 100, MAX(j.job), 0), COUNT(*) - COUNT(l.target_id) INTO v_checked, v_missing
       FROM (SELECT job, target_type, target_id FROM dblock_node_jobs FORCE INDEX (by_node)
              WHERE node = p_node AND job > p_checked ORDER BY job LIMIT 100) AS j
       LEFT JOIN config_log_quartz AS l ON l.target_type = j.target_type AND l.target_id = j.target_id;

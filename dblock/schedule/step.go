@@ -129,7 +129,7 @@ func (n *node) take(batch []*step) {
 
 // mayStart reports whether a grant is still wanted, now that it has come.
 func (n *node) mayStart(s *step, answered time.Time, took time.Duration) bool {
-	if n.open.Err() != nil || n.Scheduler.entry(s.entry.lock) == nil {
+	if n.open.Err() != nil || n.entry(s.entry.lock) == nil {
 		return false
 	}
 	if s.Claim == nil {
