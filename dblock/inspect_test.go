@@ -38,18 +38,18 @@ func TestEachGivesWhatTheListsDoThroughALostReply(t *testing.T) {
 	require.Equal(t, []dblock.Key{numbered(0), numbered(1), numbered(2)}, keys)
 }
 
-// endless makes the status a list of 10^12 locks, which only a stream can begin.
-func (f fixture) endless() {
+// longList makes the status a list of 10,000 locks and 80 MB, which is more than the sockets can hold.
+func (f fixture) longList() {
 	f.store.Run("CREATE TABLE ten (n INT)")
 	f.store.Run("INSERT INTO ten VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)")
 	f.store.Run("DROP PROCEDURE proc_dm_status")
-	f.store.Run(`CREATE PROCEDURE proc_dm_status(a TEXT, b TEXT) SELECT 't', 'x', 'free'
-		FROM ten a, ten b, ten c, ten d, ten e, ten f, ten g, ten h, ten i, ten j, ten k, ten l`)
+	f.store.Run(`CREATE PROCEDURE proc_dm_status(a TEXT, b TEXT)
+		SELECT 't', REPEAT('x', 8000), 'free' FROM ten a, ten b, ten c, ten d`)
 }
 
 func TestEachStopsWhenItsCallerDoes(t *testing.T) {
 	f := setUp(t)
-	f.endless()
+	f.longList()
 	enough := errors.New("enough")
 	require.Equal(t, enough, f.locks.EachStatus(t.Context(), key, func(dblock.Status) error { return enough }))
 	require.PanicsWithValue(t, "boom", func() {
@@ -61,7 +61,7 @@ func TestEachStopsWhenItsCallerDoes(t *testing.T) {
 
 func TestEachIsNotRepeatedOnceRowsHaveCome(t *testing.T) {
 	f := setUp(t)
-	f.endless()
+	f.longList()
 	proxy, locks := f.proxied()
 	rows, asked := 0, 0
 	require.Error(t, locks.EachStatus(t.Context(), key, func(dblock.Status) error {
@@ -78,7 +78,7 @@ func TestEachIsNotRepeatedOnceRowsHaveCome(t *testing.T) {
 
 func TestEachIsNotCutForASlowCaller(t *testing.T) {
 	f := setUpSerial(t)
-	f.endless()
+	f.longList()
 	usual := wire.Streaming
 	defer func() { wire.Streaming = usual }()
 	wire.Streaming.Silence = 2 * time.Second
@@ -86,7 +86,7 @@ func TestEachIsNotCutForASlowCaller(t *testing.T) {
 	require.Equal(t, enough, f.locks.EachStatus(t.Context(), key, func(dblock.Status) error {
 		if rows++; rows == 1 {
 			time.Sleep(5 * wire.Streaming.Silence / 2)
-		} else if rows == 5000 {
+		} else if rows == 1000 {
 			return enough
 		}
 		return nil
