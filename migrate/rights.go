@@ -21,7 +21,8 @@ func lackingRights(ctx context.Context, conn connection) []string {
 		{"DROP", "DROP TABLE %s"},
 		{"EXECUTE", "CALL %s()"},
 		{"ALTER ROUTINE", "DROP PROCEDURE IF EXISTS %s"},
-		{"CREATE ROUTINE", "CREATE PROCEDURE %s() DO 0"},
+		// Only an administrator gets past the definer, and can drop the procedure again.
+		{"CREATE ROUTINE", "CREATE DEFINER = dblock_nobody PROCEDURE %s() DO 0"},
 	} {
 		if denied(run(ctx, conn, fmt.Sprintf(probe.statement, scratch+"none"))) {
 			lacking = append(lacking, probe.right)
