@@ -180,12 +180,13 @@ BEGIN
   DECLARE its_triggers CURSOR FOR SELECT trigger_name, action_statement FROM information_schema.triggers
     WHERE event_object_schema = DATABASE() AND event_object_table = 'config_log_quartz';
   DECLARE EXIT HANDLER FOR NOT FOUND BEGIN END;
-  SET @dblock.target_type = 'name', @dblock.target_id = 'name';
   OPEN its_triggers;
   LOOP
     FETCH its_triggers INTO v_name, v_rest;
     SET v_rest = REPLACE(REPLACE(REPLACE(REPLACE(v_rest, '`', ''), '\n', ' \n '), '\t', ' '), 'config_log_quartz', 'dblock_try_config_log_quartz'),
-        v_rest = REPLACE(REPLACE(REPLACE(REPLACE(v_rest, 'NEW.', '@dblock.'), 'new.', '@dblock.'), 'OLD.', '@dblock.'), 'old.', '@dblock.');
+        v_rest = REPLACE(REPLACE(REPLACE(REPLACE(v_rest, 'NEW.', '@dblock.'), 'new.', '@dblock.'), 'OLD.', '@dblock.'), 'old.', '@dblock.'),
+        v_rest = REPLACE(v_rest, '@dblock.target_type', '(SELECT target_type FROM dblock_try_config_log_quartz)'),
+        v_rest = REPLACE(v_rest, '@dblock.target_id', '(SELECT target_id FROM dblock_try_config_log_quartz)');
     WHILE v_rest <> '' DO
       BEGIN
         DECLARE CONTINUE HANDLER FOR 1136, 1267, 1270, 1271 SET @dblock_refusal = CONCAT('the trigger ', v_name,

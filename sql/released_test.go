@@ -13,7 +13,7 @@ import (
 // released has the SHA-256 of each migration that users may have applied. One may be mended
 // only where it fails, and internal/testing/install then shows that it leaves the same tables.
 var released = map[string]string{
-	"00001_tables.sql":     "3437dac0be0d21975d03df86566d92e3fc978013d026bcf35f03695cb41170d9",
+	"00001_tables.sql":     "83f3f8b1e87da9f61d8aae83dff8b0a7bd62e9169732ad28c6fa5d4e0e486e49",
 	"00002_procedures.sql": "93114ed8b82ab74ce2830070a9503b8586dc01edd98503e130b0b49087165048",
 }
 
