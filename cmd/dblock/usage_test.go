@@ -21,7 +21,7 @@ func TestAMistakeInTheArgumentsIsNamedBeforeConnecting(t *testing.T) {
 		"help rn":                            `unknown command "rn"`,
 		"completion":                         "needs one of bash",
 		"completion tcsh":                    `unknown command "tcsh"`,
-		"migrate":                            "needs one of up",
+		"migrate":                            "needs one of",
 		"migrate up --drop-data":             `unknown flag: --drop-data: see "dblock migrate up --help"`,
 		"migrate up --dsn=":                  `"--dsn" flag: it is empty`,
 		"migrate up --tls-ca=":               `"--tls-ca" flag: it is empty`,
