@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"syscall"
@@ -33,9 +34,9 @@ type task struct {
 
 type plan struct {
 	task
-	DSN   string
-	Seed  uint64
-	Round int
+	DSN, Log string
+	Seed     uint64
+	Round    int
 	// Number is unique among a test's clients.
 	Number int64
 }
@@ -51,6 +52,11 @@ func runClient(text string) {
 	if err != nil {
 		panic(err)
 	}
+	log, err := os.OpenFile(p.Log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		panic(err)
+	}
+	slog.SetDefault(slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn})).With("client", p.Number))
 	db.SetMaxIdleConns(8)
 	ctx, stop := context.WithCancel(context.Background())
 	go func() {

@@ -4,7 +4,6 @@ package faults
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
@@ -56,8 +55,8 @@ func (r *round) jump(client int, by time.Duration) error {
 
 var clockFaults = []fault{
 	{"clock forward", func(r *round, client int, d time.Duration) error {
-		if rand.IntN(4) == 0 {
-			d += 65 * time.Second // every node then looks dead, and its ticks overdue
+		if !r.leapt {
+			r.leapt, d = true, d+65*time.Second // every node then looks dead, and its ticks overdue
 		}
 		return r.jump(client, time.Second+d)
 	}},

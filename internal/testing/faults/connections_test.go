@@ -98,7 +98,7 @@ func watchConnections(t *testing.T, db *testdb.Database) (peaks func() map[strin
 	session := db.Session()
 	watching.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
-			rows, err := session.Try("SELECT user AS name, COUNT(*) AS n FROM information_schema.processlist GROUP BY user")
+			rows, err := session.Try("SELECT user AS name, COUNT(*) AS n FROM " + sessions + " GROUP BY user")
 			assert.True(t, err == nil || ctx.Err() != nil, "counting connections: %v", err)
 			for _, row := range rows {
 				most[row["name"]] = max(most[row["name"]], int(row.Int("n")))

@@ -119,7 +119,7 @@ func killQueries(r *round, client int, d time.Duration) error {
 	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(5 * time.Millisecond) {
 		// An error means that nothing is running, or that the server is down.
 		var id int64
-		err := node.QueryRowContext(ctx, `SELECT id FROM information_schema.processlist
+		err := node.QueryRowContext(ctx, `SELECT id FROM `+sessions+`
 			WHERE user = '`+clientAccount+`' AND command = 'Query' ORDER BY RAND() LIMIT 1`).Scan(&id)
 		if err == nil {
 			if _, err := node.ExecContext(ctx, fmt.Sprint("KILL QUERY ", id)); err == nil {

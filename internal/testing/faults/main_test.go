@@ -72,19 +72,27 @@ func onEachServer(t *testing.T, test func(t *testing.T, name string)) {
 	}
 }
 
+// sessions stands in for the process list, which shows a connection that is inside a procedure under the definer's name.
+const sessions = `(SELECT processlist_id AS id, processlist_user AS user, processlist_command AS command
+	FROM performance_schema.threads WHERE processlist_user IS NOT NULL) AS sessions`
+
 // startServer starts a server whose commits are durable, until the test ends.
 func startServer(t *testing.T, name string, args ...string) *testdb.Server {
 	t.Helper()
-	server, err := testdb.StartLocal(testdb.Options{Name: name, Durable: true, Args: args})
+	server, err := testdb.StartLocal(testdb.Options{Name: name, Durable: true, Args: append(args, "--performance-schema=ON")})
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
-			log, _ := os.ReadFile(filepath.Join(server.Local.Dir, "error.log"))
-			t.Logf("the log of %s ends:\n%s", server.Config.Addr, log[max(len(log)-3000, 0):])
+			showLog(t, server.Config.Addr, filepath.Join(server.Local.Dir, "error.log"))
 		}
 		require.NoError(t, server.Close())
 	})
 	return server
+}
+
+func showLog(t *testing.T, whose, path string) {
+	log, _ := os.ReadFile(path) // it may have none
+	t.Logf("the log of %s ends:\n%s", whose, log[max(len(log)-5000, 0):])
 }
 
 // await polls until the condition holds.

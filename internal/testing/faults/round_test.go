@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -54,6 +55,8 @@ type rig struct {
 	routing sync.Mutex
 	tally   tally
 	rounds  int
+	// log is the file to which clients write their warnings.
+	log     string
 	started atomic.Int64
 }
 
@@ -77,6 +80,12 @@ func (g *rig) startServer(name string, args ...string) *testdb.Server {
 // install installs dblock through the first server, and spreads the clients over all.
 func (g *rig) install(servers ...*testdb.Server) {
 	g.writer, g.tally = servers[0].Migrated(g.t), newTally()
+	g.log = filepath.Join(g.t.TempDir(), "clients.log")
+	g.t.Cleanup(func() {
+		if g.t.Failed() {
+			showLog(g.t, "the clients", g.log)
+		}
+	})
 	createBankTables(g.writer)
 	g.writer.Run("CREATE USER IF NOT EXISTS " + clientAccount + "@localhost")
 	g.writer.Run("GRANT EXECUTE, SELECT, INSERT, UPDATE ON " + g.writer.Config.DBName + ".* TO " + clientAccount + "@localhost")
@@ -124,8 +133,10 @@ func (g *rig) awaitTransfers(node *testdb.Database) {
 // A round is a run of new clients on new locks, which keeps each history small enough to check.
 type round struct {
 	*rig
-	number  int
-	names   []string
+	number int
+	names  []string
+	// leapt is set once the clock has made its long jump.
+	leapt   bool
 	clients [clients]*clientProcess
 	// all has the clients that were killed too.
 	all []*clientProcess
@@ -168,7 +179,7 @@ func (r *round) awaitSilence() {
 	}
 	for _, node := range r.nodes {
 		await(r.t, "the end of every connection to "+node.Config.Addr, func() bool {
-			return node.Value("SELECT COUNT(*) FROM information_schema.processlist WHERE user = ?", clientAccount) == "0"
+			return node.Value("SELECT COUNT(*) FROM "+sessions+" WHERE user = ?", clientAccount) == "0"
 		})
 	}
 }
@@ -177,7 +188,7 @@ func (r *round) startClient(i int) error {
 	r.routing.Lock()
 	dsn := clientAccount + "@tcp(" + r.links[i].Listen + ")/" + r.writer.Config.DBName + dsnOptions[i%len(dsnOptions)]
 	r.routing.Unlock()
-	client, err := startClient(plan{DSN: dsn, Seed: *seed, task: r.task, Round: r.number, Number: r.started.Add(1)})
+	client, err := startClient(plan{DSN: dsn, Seed: *seed, task: r.task, Log: r.log, Round: r.number, Number: r.started.Add(1)})
 	if err == nil {
 		r.clients[i], r.all = client, append(r.all, client)
 	}
@@ -210,7 +221,7 @@ func (r *round) drain() {
 		await(r.t, "the end of every transaction on "+node.Config.Addr, func() bool {
 			var open int
 			err := node.QueryRow(`SELECT COUNT(*) FROM information_schema.innodb_trx
-				JOIN information_schema.processlist ON id = trx_mysql_thread_id WHERE user = ?`, clientAccount).Scan(&open)
+				JOIN `+sessions+` ON id = trx_mysql_thread_id WHERE user = ?`, clientAccount).Scan(&open)
 			return err == nil && open == 0
 		})
 	}
