@@ -48,7 +48,11 @@ var cronTenant = tenant{"cron", 0, 16, startCron}
 func TestStallsOfAMinuteKeepConnectionsBoundedAndLocksSafe(t *testing.T) {
 	t.Parallel()
 	onEachServer(t, func(t *testing.T, name string) {
-		for _, cause := range []string{"global read lock", "metadata lock", "full disk"} {
+		causes := map[string][]string{mySQL: {"global read lock", "full disk"}, mariaDB: {"metadata lock"}}[name]
+		if *long {
+			causes = []string{"global read lock", "metadata lock", "full disk"}
+		}
+		for _, cause := range causes {
 			t.Run(cause, func(t *testing.T) {
 				t.Parallel()
 				logOnSmallDisk, fullDisk := smallDisk(t)

@@ -31,11 +31,11 @@ var fleetWorkload = workload{
 	watch:    watchFleet,
 }
 
-// A jobKind is the settings of a job. The jobs go through every combination.
+// A jobKind is the settings of a job. The jobs go through every combination of all but ttl.
 type jobKind struct {
-	missed   schedule.Missed
-	attempts int
-	maxLate  time.Duration
+	missed       schedule.Missed
+	attempts     int
+	ttl, maxLate time.Duration
 	// finishes is whether it makes a transfer in Finish, or only returns.
 	finishes bool
 }
@@ -44,6 +44,7 @@ func kindOf(n int) jobKind {
 	return jobKind{
 		missed:   []schedule.Missed{schedule.MissedSkip, schedule.MissedLatest, schedule.MissedAll}[n%3],
 		attempts: []int{1, maxAttempts}[n/3%2],
+		ttl:      []time.Duration{fleetTTL, fleetTTL, fleetTTL, 10 * time.Second, 10 * time.Second}[n%5],
 		finishes: n/6%2 == 0,
 		maxLate:  []time.Duration{0, 0, 3 * time.Second}[n/12%3],
 	}
@@ -57,7 +58,7 @@ func runScheduler(ctx context.Context, p plan, db *sql.DB, record *recorder) {
 	for n := range jobs {
 		k, lock := kindOf(n), lockName(p.Round, n)
 		jobs[n] = schedule.Job{
-			Key: keyOf(lock), Cron: fmt.Sprint("@every ", period), TTL: fleetTTL, Missed: k.missed, Attempts: k.attempts, MaxLate: k.maxLate,
+			Key: keyOf(lock), Cron: fmt.Sprint("@every ", period), TTL: k.ttl, Missed: k.missed, Attempts: k.attempts, MaxLate: k.maxLate,
 			Func: func(ctx context.Context, lease *dblock.Lease) error {
 				w := worker{recorder: record, plan: p, random: rand.New(rand.NewPCG(p.Seed, uint64(lease.Token())))}
 				return w.job(ctx, lease, lock, k)

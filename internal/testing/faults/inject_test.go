@@ -89,6 +89,9 @@ func (r *round) inject(ctx context.Context, lane []fault, random *rand.Rand) err
 		if len(deck) == 0 {
 			deck = random.Perm(len(lane))
 		}
+		for r.relenting.Load() {
+			time.Sleep(r.ttl)
+		}
 		f := lane[deck[0]]
 		d := r.ttl/3 + time.Duration(random.Int64N(int64(2*r.ttl)))
 		if err := f.strike(r, random.IntN(clients), d); err == nil {

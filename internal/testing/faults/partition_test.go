@@ -20,7 +20,7 @@ import (
 func TestLeasesOutliveConnectionsThatDieWithoutAReset(t *testing.T) {
 	t.Parallel()
 	onEachServer(t, func(t *testing.T, name string) {
-		const pool, ttl = 3, 12 * time.Second
+		const pool, ttl = 3, 20 * time.Second
 		admin := startServer(t, name).Migrated(t)
 		db := admin.As("EXECUTE")
 		db.SetMaxOpenConns(pool)

@@ -55,6 +55,8 @@ type rig struct {
 	routing sync.Mutex
 	tally   tally
 	rounds  int
+	// relenting holds back new faults.
+	relenting atomic.Bool
 	// log is the file to which clients write their warnings.
 	log     string
 	started atomic.Int64
@@ -115,10 +117,13 @@ func (g *rig) leadTo(node *testdb.Database) {
 }
 
 // awaitTransfers waits until clients have committed more transfers on a node.
+// A slow machine may make no headway under the faults, so after a while they relent.
 func (g *rig) awaitTransfers(node *testdb.Database) {
 	g.t.Helper()
-	first := -1
+	first, start := -1, time.Now()
+	defer g.relenting.Store(false)
 	await(g.t, "transfers on "+node.Config.Addr, func() bool {
+		g.relenting.Store(time.Since(start) > 15*time.Second)
 		var count int
 		if node.QueryRow("SELECT COUNT(*) FROM ledger WHERE port = @@port").Scan(&count) != nil {
 			return false

@@ -38,11 +38,14 @@ func TestFleetAccountsForEveryTick(t *testing.T) {
 	})
 }
 
-// onEachTopology runs them side by side, since each spends much of its time waiting out a fault.
+// onEachTopology runs two at a time. One spends much of its time waiting out a fault, and more would starve short leases.
 func onEachTopology(t *testing.T, w *workload, targets goals) {
+	turns := make(chan struct{}, 2)
 	for name, target := range targets {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			turns <- struct{}{}
+			t.Cleanup(func() { <-turns })
 			g := &rig{t: t, workload: w, goal: target[0]}
 			if *long {
 				g.goal = target[1]
@@ -89,6 +92,8 @@ func (g *rig) endure(lanes [][]fault, crash func()) {
 			time.Sleep(calm)
 		})
 		require.NoError(g.t, err, "round %d of -seed=%d", g.rounds, *seed)
+		g.t.Logf("round %d: %d of %d operations, %d faults, %d server kills",
+			g.rounds, g.tally.checked, g.goal.operations, g.tally.injected, g.tally.faults[serverKill])
 	}
 	g.t.Logf("%s, %d rounds: %v", g.writer.Value("SELECT VERSION()"), g.rounds, &g.tally)
 }
