@@ -112,7 +112,8 @@ func (n *node) report(ctx context.Context) error {
 	if away {
 		n.sureAt = now.Add(regroup)
 	}
-	if away || news.Fleet != n.news.Fleet {
+	// If the database's clock has jumped, another node may have taken this one for gone.
+	if away || news.Fleet != n.news.Fleet || news.Now-n.news.Now > outage.Milliseconds() {
 		n.reviews++
 	}
 	// The node was silent for a day, or the database was restored, or someone deleted a lock's row.

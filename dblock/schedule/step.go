@@ -153,7 +153,7 @@ func (n *node) unclaim(claimed bool) {
 
 func (n *node) handBack(s *step, request string) {
 	for {
-		err := wire.HandBack(n.life, n.locks, s.Key.Type, s.Key.ID, request)
+		err := n.member.HandBack(n.life, s.Key, request)
 		if err == nil || !n.backOff(n.life, err, "job", s.Key.String()) {
 			return
 		}

@@ -180,6 +180,17 @@ func (m *Member) dropTrigger(ctx context.Context, w *Work) error {
 	return m.write(ctx, []*Work{{Key: w.Key, Step: Step{row: w.row, write: &books}}})
 }
 
+// HandBack withdraws a request for one job, and waits for the job's row until ctx ends.
+func (m *Member) HandBack(ctx context.Context, key dblock.Key, request string) error {
+	// Few calls may wait for long, so one whose row is free does not queue with them.
+	terms := wire.Terms{Rows: key.String(), RowWait: rowWait, Patience: patience}
+	_, _, err := wire.Ask(ctx, m.line, matching("proc_dm_hand_back", key, wire.Text(request)), terms, func(wire.Row) (any, error) { return nil, nil })
+	if err != nil {
+		return wire.HandBack(ctx, m.locks, key.Type, key.ID, request)
+	}
+	return nil
+}
+
 // An Ending is a run that has succeeded, and when its job returned.
 type Ending struct {
 	Key          dblock.Key
