@@ -2,7 +2,8 @@
 --
 -- Returns one row: now_ms, declared_ms (its own last declaration; 0 if it is new, or was dropped),
 -- latest_ms (anyone's), live (how many nodes are), fleet (changes when they or their declarations do),
--- checked and missing: it checks that the node's next 100 jobs after p_checked still have their lock rows.
+-- checked and missing: it checks that the node's next 100 jobs after p_checked still have their lock rows,
+-- place (how many live nodes have a lower number).
 -- p_silence_ms is how long another node may have gone without a report, and still count.
 -- It also clears away after one node that is gone.
 -- It commits its own work, and raises 31002 inside a transaction.
@@ -20,7 +21,7 @@ CREATE PROCEDURE proc_dm_node_report(
 MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
   DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
-  DECLARE v_gone, v_declared_ms, v_latest_ms, v_live, v_fleet, v_checked, v_missing BIGINT;
+  DECLARE v_gone, v_declared_ms, v_latest_ms, v_live, v_fleet, v_checked, v_missing, v_place BIGINT;
 
   IF (p_node > 0 AND CHAR_LENGTH(p_owner) <= 255 AND CHAR_LENGTH(p_version) <= 255
       AND LEAST(p_uptime_ms, p_jobs, p_running, p_silence_ms) >= 0) IS NOT TRUE THEN
@@ -48,8 +49,9 @@ BEGIN
     SELECT MIN(IF(seen_ms <= v_now_ms - 86400000 OR (left_ms IS NOT NULL AND seen_ms <= v_now_ms - 60000 AND declared_ms > 0), node, NULL)),
            MAX(IF(node = p_node, declared_ms, 0)), MAX(declared_ms),
            SUM(left_ms IS NULL AND seen_ms > v_now_ms - 30000),
+           SUM(left_ms IS NULL AND seen_ms > v_now_ms - 30000 AND node < p_node),
            BIT_XOR(IF(left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms, node ^ declared_ms, 0))
-      INTO v_gone, v_declared_ms, v_latest_ms, v_live, v_fleet FROM dblock_nodes;
+      INTO v_gone, v_declared_ms, v_latest_ms, v_live, v_place, v_fleet FROM dblock_nodes;
     SELECT IF(COUNT(*) = 100, MAX(j.job), 0), COUNT(*) - COUNT(l.target_id) INTO v_checked, v_missing
       FROM (SELECT job, target_type, target_id FROM dblock_node_jobs FORCE INDEX (by_node)
              WHERE node = p_node AND job > p_checked ORDER BY job LIMIT 100) AS j
@@ -68,5 +70,5 @@ BEGIN
 
   SELECT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS now_ms,
          v_declared_ms AS declared_ms, v_latest_ms AS latest_ms, v_live AS live, v_fleet AS fleet,
-         v_checked AS checked, v_missing AS missing;
+         v_checked AS checked, v_missing AS missing, v_place AS place;
 END;

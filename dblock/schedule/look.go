@@ -1,24 +1,15 @@
 package schedule
 
 import (
-	"cmp"
 	"fmt"
-	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 )
 
-const (
-	// Chance shares ticks among the nodes: each looks up to scatter late, and a busy one up to busyDelay later still.
-	scatter, busyDelay = 20 * time.Millisecond, 40 * time.Millisecond
-	// othersTurn is how long a node leaves to the others what is beyond its share.
-	othersTurn = 2 * (scatter + busyDelay)
-	// A step that came to nothing on a row that has not changed, as on a locked one, is repeated ever more slowly.
-	minBackOff, maxBackOff = 20 * time.Millisecond, time.Second
-)
+// A step that came to nothing on a row that has not changed, as on a locked one, is repeated ever more slowly.
+const minBackOff, maxBackOff = 20 * time.Millisecond, time.Second
 
 // loop declares, looks and takes steps until Run returns. It goes on looking during a shutdown, for cancels.
 func (n *node) loop() {
@@ -108,10 +99,7 @@ func (n *node) consider(t *task, row *fleet.Row, sent time.Time, unsure bool) {
 	if s.Err != nil {
 		n.complain("the job cannot be scheduled", s.Err, "job", t.Key.String())
 	}
-	if wait := s.Again - row.Now; wait < 2*n.pace.Milliseconds()+10_000 {
-		late := rand.N(scatter) + min(time.Duration(n.running)*2*time.Millisecond, busyDelay)
-		n.lookBy(sent.Add(time.Duration(wait)*time.Millisecond + late))
-	}
+	n.lookBy(sent.Add(time.Duration(min(s.Again-row.Now, 60_000)+1) * time.Millisecond))
 
 	switch {
 	case t.working || (t.run != nil && t.run.returned):
@@ -128,36 +116,11 @@ func (n *node) consider(t *task, row *fleet.Row, sent time.Time, unsure bool) {
 		return
 	}
 	if t.tried != s.Revision() {
-		t.tried, t.notBefore, t.pause = s.Revision(), time.Time{}, 0
+		t.tried, t.seen, t.notBefore, t.pause = s.Revision(), time.Now(), time.Time{}, 0
 	}
 	if time.Now().Before(t.notBefore) {
 		n.lookBy(t.notBefore)
 	} else {
 		n.queue = append(n.queue, s)
 	}
-}
-
-// share puts the queue in order, oldest tick first, and leaves the other nodes their part of the runs for a moment.
-func (n *node) share() {
-	rand.Shuffle(len(n.queue), func(i, j int) { n.queue[i], n.queue[j] = n.queue[j], n.queue[i] })
-	slices.SortStableFunc(n.queue, func(a, b *step) int { return cmp.Compare(a.tick(), b.tick()) })
-
-	firstSeen := func(s *step) bool { return s.Claim != nil && s.task.notBefore.IsZero() }
-	due, nodes := 0, max(n.news.Live, 1)
-	for _, s := range n.queue {
-		if firstSeen(s) {
-			due++
-		}
-	}
-	part, later := (due+nodes-1)/nodes, time.Now().Add(othersTurn)
-	n.queue = slices.DeleteFunc(n.queue, func(s *step) bool {
-		if !firstSeen(s) {
-			return false
-		}
-		if part--; part < 0 {
-			s.task.notBefore = later
-			n.lookBy(later)
-		}
-		return part < 0
-	})
 }

@@ -40,6 +40,7 @@ type node struct {
 	lookAt, restUntil time.Time
 	// queue has the steps from the last look that are yet to be taken.
 	queue []*step
+	parts
 	// batches counts the calls under way, working their jobs, and claiming those of these that may begin a run.
 	batches, working, claiming int
 	running                    int
@@ -70,10 +71,10 @@ type task struct {
 	// gaveWay is set if the last grant was handed back for a later tick.
 	gaveWay bool
 
-	// tried is the row as it was at the last step, which is not taken again on it before notBefore.
-	tried     int64
-	notBefore time.Time
-	pause     time.Duration
+	// tried is the row that has needed a step since seen. That is not taken again on it before notBefore.
+	tried           int64
+	seen, notBefore time.Time
+	pause           time.Duration
 }
 
 // A run is a lease while its job has it.

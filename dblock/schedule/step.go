@@ -14,7 +14,7 @@ import (
 
 const (
 	// maxBatches bounds the connections that a tick shared by many jobs takes.
-	maxBatches = 3
+	maxBatches = 2
 	// stalled is how long a claim must have taken for its tick to give way to a later one.
 	stalled = time.Second
 )
@@ -24,6 +24,8 @@ type step struct {
 	fleet.Work
 	task  *task
 	entry *entry
+	// part is the place of the node that should take it.
+	part int
 }
 
 // tick orders steps. Those that claim none come first.
@@ -41,10 +43,13 @@ func (n *node) dispatch() {
 	for n.batches < maxBatches && n.open.Err() == nil {
 		batch := n.nextBatch()
 		if len(batch) == 0 {
-			return
+			break
 		}
 		n.batches++
 		go n.take(batch)
+	}
+	if n.batches == 0 && len(n.queue) == 0 && !n.stealAt.IsZero() {
+		n.lookBy(n.stealAt)
 	}
 }
 

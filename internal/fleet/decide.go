@@ -75,7 +75,7 @@ func (s *Step) Edits() bool { return s.view.Edit != nil }
 func (s *Step) Begins() bool { return s.Claim != nil || s.Triggered }
 
 // Revision differs for two steps if the row changed between them.
-func (s *Step) Revision() int64 { return s.row.revision ^ s.row.Token }
+func (s *Step) Revision() int64 { return s.row.revision + 31*s.row.Token }
 
 var errStuck = errors.New("dblock: the job's last tick is more than five minutes ahead of the database's clock: set that clock, or force-unlock")
 

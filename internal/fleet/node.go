@@ -73,7 +73,8 @@ type News struct {
 	Now int64
 	// Declared is the rank of this node's last declaration, or 0 if the database has none, and Latest that of anyone's.
 	Declared, Latest int64
-	Live             int
+	// Live counts the live nodes, among which this one has a Place, from 0.
+	Live, Place int
 	// Fleet changes whenever who decides may have.
 	Fleet int64
 	// Missing counts the jobs whose rows were deleted, among a few up to the number Checked. Reports take all in turn.
@@ -86,7 +87,7 @@ func (m *Member) Report(ctx context.Context, r Report) (News, error) {
 		wire.Number(int64(r.Jobs)), wire.Number(int64(r.Running)), boolean(r.Leaving), wire.Millis(r.Silence), wire.Number(r.Checked))
 	news, _, err := wire.AskOne(ctx, m.line, call, wire.Terms{Rows: "dblock_nodes", Keeping: true, Patience: patience},
 		func(r wire.Row) (n News, err error) {
-			err = r.Scan(&n.Now, &n.Declared, &n.Latest, &n.Live, &n.Fleet, &n.Checked, &n.Missing)
+			err = r.Scan(&n.Now, &n.Declared, &n.Latest, &n.Live, &n.Fleet, &n.Checked, &n.Missing, &n.Place)
 			return n, err
 		})
 	return news, err
