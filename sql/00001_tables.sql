@@ -419,6 +419,7 @@ SQL SECURITY INVOKER
 BEGIN
   DECLARE v_safe BOOLEAN DEFAULT @@sql_safe_updates;
   DECLARE v_clashes INT DEFAULT 0;
+  DECLARE v_innodb BOOLEAN DEFAULT (SELECT engine = 'InnoDB' FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz');
   DECLARE v_rank, v_rows TEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
   DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; SET sql_safe_updates = v_safe; RESIGNAL; END;
   SET sql_safe_updates = FALSE;
@@ -486,6 +487,7 @@ BEGIN
             SET v_rows = CONCAT(' FROM config_log_quartz WHERE ', REPLACE(v_rows, 'q.', 'config_log_quartz.')),
                 @dblock_sql = CONCAT('INSERT INTO dblock_set_aside (', @dblock_columns, ') SELECT ', @dblock_columns, v_rows);
             PREPARE dblock_step FROM @dblock_sql; EXECUTE dblock_step;
+            IF NOT v_innodb THEN COMMIT AND NO CHAIN NO RELEASE; END IF; -- With GTIDs, one transaction may not write to both kinds.
             SET @dblock_sql = CONCAT('DELETE', v_rows);
             PREPARE dblock_step FROM @dblock_sql; EXECUTE dblock_step;
 

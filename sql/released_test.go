@@ -13,7 +13,7 @@ import (
 // released has the SHA-256 of each migration that users may have applied. One may be mended
 // only where it fails, and internal/testing/install then shows that it leaves the same tables.
 var released = map[string]string{
-	"00001_tables.sql":     "83f3f8b1e87da9f61d8aae83dff8b0a7bd62e9169732ad28c6fa5d4e0e486e49",
+	"00001_tables.sql":     "d7584003df6c9a6ff389cf992e2c63b3320ab872f328f0e1920f41b75a744675",
 	"00002_procedures.sql": "93114ed8b82ab74ce2830070a9503b8586dc01edd98503e130b0b49087165048",
 }
 
