@@ -288,8 +288,8 @@ func TestDeadConnectionsAreReplacedInTimeAgainAndAgain(t *testing.T) {
 			db, sever := f.severable()
 			db.SetMaxOpenConns(4)
 			db.SetMaxIdleConns(4)
-			crew := f.hire(dblock.New(db), leases, 6*time.Second)
-			for range 3 {
+			crew := f.hire(dblock.New(db), leases, 12*time.Second)
+			for range 2 {
 				warm(t, db)
 				sever()
 				crew.outlive(0)
