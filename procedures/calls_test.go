@@ -103,7 +103,9 @@ func (s step) reads() bool {
 }
 
 // commits reports whether the procedure ends its own transactions, and so refuses an open one.
-func (s step) commits() bool { return !s.reads() && !s.is("lock", "unlock", "guard", "release", "end_run") }
+func (s step) commits() bool {
+	return !s.reads() && !s.is("lock", "unlock", "guard", "release", "end_run")
+}
 
 func (s step) batch() bool { return s.is("node_declare", "node_account", "node_claim", "node_end") }
 

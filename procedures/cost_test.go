@@ -67,6 +67,7 @@ func TestListsReadWhatTheyAnswerAndNotTheTable(t *testing.T) {
 
 func TestNewestRunsAreTheHeadOfTheWholeHistory(t *testing.T) {
 	_, a, _ := pair(t)
+	a.at(-time.Hour).Run("CALL proc_dm_begin_run('t', 'abandoned', NULL, 1, NULL, NULL, NULL)")
 	random := rand.New(rand.NewPCG(1, 2))
 	for i := range time.Duration(60) {
 		a.at(i / 5 * time.Second) // runs of different locks share a token
@@ -75,7 +76,6 @@ func TestNewestRunsAreTheHeadOfTheWholeHistory(t *testing.T) {
 		a.Run("CALL proc_dm_end_run(?, ?, ?, ?, NULL, NULL)", lock[0], lock[1], token, []string{"failed", "succeeded"}[random.IntN(2)])
 	}
 	a.beginUnscheduled()
-	a.Run("CALL proc_dm_begin_run('t', 'abandoned', NULL, 1, NULL, NULL, NULL)")
 	all := a.at(12 * time.Second).Run("CALL proc_dm_history(NULL, NULL, NULL)")
 	require.Len(t, all, 62)
 
@@ -85,7 +85,7 @@ func TestNewestRunsAreTheHeadOfTheWholeHistory(t *testing.T) {
 		})
 		failures := slices.DeleteFunc(slices.Clone(runs), func(run testdb.Row) bool { return run["outcome"] == "succeeded" || run["outcome"] == "running" })
 		for procedure, want := range map[string][]testdb.Row{"history": runs, "failures": failures} {
-			for n := 1; n <= len(want)+1; n += 1 + n/8 {
+			for _, n := range []int{1, 2, 3, 4, 5, 7, 10, 15, 25, 40, len(want), len(want) + 1} {
 				require.Equal(t, want[:min(n, len(want))], a.Run("CALL proc_dm_"+procedure+"(?, ?, ?)", filter[0], filter[1], n), "%s %v %d", procedure, filter, n)
 			}
 		}

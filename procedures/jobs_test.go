@@ -109,6 +109,47 @@ func TestOnlyLiveNodesCountOrDrift(t *testing.T) {
 	})
 }
 
+func TestLiveNodeThatDeclaredAJobLastDecides(t *testing.T) {
+	_, a, _ := pair(t)
+	declare := func(node int, id string, at time.Duration) {
+		a.at(at).report(node, false)
+		require.Equal(t, "1", a.Value("CALL proc_dm_node_declare(1, 't', ?, 0, 1, ?, 5, ?, ?, ?)", id, ms(at), node, ms(at), ms(at)))
+	}
+	deciders := func() (nodes []int) {
+		for node := 1; node <= 2; node++ {
+			for _, row := range a.Run("CALL proc_dm_node_look(NULL, NULL, ?, TRUE, 30000)", node) {
+				if row["decides"] == "1" {
+					nodes = append(nodes, node)
+				}
+			}
+		}
+		return nodes
+	}
+	declare(2, "x", 0)
+	declare(1, "x", time.Second)
+	require.Equal(t, []int{1}, deciders())
+	a.at(time.Minute).report(2, false)
+	require.Contains(t, deciders(), 2, "the other is silent")
+	a.report(1, false)
+	require.Equal(t, []int{1}, deciders(), "it was only stalled, and keeps its rank")
+	declare(1, "y", time.Minute)
+	require.Equal(t, []int{1, 2}, deciders(), "its new declaration withdraws x")
+}
+
+func TestPauseIsRememberedFromItsFirstCallToItsEnd(t *testing.T) {
+	_, a, _ := pair(t)
+	for _, at := range []time.Duration{0, time.Second} {
+		a.at(at).Run("CALL proc_dm_pause('t', 'x', NULL)")
+	}
+	require.Equal(t, ms(0), a.sees("x")[0]["paused_ms"])
+	for _, at := range []time.Duration{time.Minute, time.Hour} {
+		a.at(at).Run("CALL proc_dm_resume('t', 'x')")
+	}
+	row := a.sees("x")[0]
+	require.Equal(t, null, row["paused_ms"])
+	require.Equal(t, []string{ms(0), ms(time.Minute)}, strings.Fields(row["dblock_pauses"]))
+}
+
 func TestNodeThatIsNotLiveIsDroppedAfterADay(t *testing.T) {
 	db, a, _ := pair(t)
 	a.hosts("x")

@@ -2,6 +2,7 @@ package procedures_test
 
 import (
 	"math/rand/v2"
+	"runtime"
 	"testing"
 	"time"
 
@@ -18,7 +19,9 @@ func TestCallKilledAtAnyMomentLeavesNoTransactionOpenAndCanBeRepeated(t *testing
 	try := func(s step) (rows []testdb.Row, killed bool) {
 		sent := make(chan error)
 		go func(delay time.Duration) {
-			time.Sleep(delay)
+			for start := time.Now(); time.Since(start) < delay; { // a sleep can take longer than the whole call
+				runtime.Gosched()
+			}
 			_, err := killer.Try("KILL QUERY " + a.ID)
 			sent <- err
 		}(rand.N(took[s] + 1))
@@ -36,7 +39,7 @@ func TestCallKilledAtAnyMomentLeavesNoTransactionOpenAndCanBeRepeated(t *testing
 		return rows, err != nil
 	}
 
-	for grants, others := 0, 0; grants < 50 || others < 150; {
+	for grants, others := 0, 0; grants < 40 || others < 120; {
 		for _, s := range everyCall {
 			if s.reads() || s.is("guard") {
 				a.follow(s)

@@ -109,6 +109,7 @@ BEGIN
       -- A tick that becomes the last one gets no further attempts.
       -- The REPLACE takes this trigger out of the list, in which each is followed by a comma.
       -- dblock_triggered keeps the last 64 tokens, each of 16 digits and a comma, for proc_dm_triggered.
+      -- The last CASE is the read's again, since the old recipe takes a lock without changing the token.
       -- Assignments see those before them: the tick_ columns read the old last_tick_ms.
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       UPDATE config_log_quartz

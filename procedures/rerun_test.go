@@ -99,7 +99,7 @@ func TestOnlyATickThatFailedWasAbandonedOrWasSkippedIsRerun(t *testing.T) {
 	require.Equal(t, "unknown", a.trigger(ms(6 * time.Minute))["status"], "it is running")
 	require.Equal(t, "held", a.rerun(0)["status"])
 
-	b.at(2*time.Hour).Run("CALL proc_dm_pause('t', 'x', NULL)")
+	b.at(2 * time.Hour).Run("CALL proc_dm_pause('t', 'x', NULL)")
 	require.Equal(t, "paused", b.rerun(0)["status"])
 	b.Run("CALL proc_dm_resume('t', 'x')")
 	b.refusesRerun(5*time.Minute, "unknown")
@@ -113,11 +113,13 @@ func TestOnlyATickThatFailedWasAbandonedOrWasSkippedIsRerun(t *testing.T) {
 
 func TestRerunOfAnEarlierTickLeavesTheLastTickAlone(t *testing.T) {
 	for name, end := range map[string]func(c caller, token string){
-		"succeeded":   func(c caller, token string) { c.end(token, "succeeded") },
-		"failed":      func(c caller, token string) { c.end(token, "failed") },
-		"released":    func(c caller, token string) { c.release(token, nil) },
-		"in a batch":  func(c caller, _ string) { c.Row(c.sees("x").end(0)) },
-		"handed back": func(c caller, token string) { c.handBack(c.Value("SELECT request_id FROM config_log_quartz WHERE token = ?", token)) },
+		"succeeded":  func(c caller, token string) { c.end(token, "succeeded") },
+		"failed":     func(c caller, token string) { c.end(token, "failed") },
+		"released":   func(c caller, token string) { c.release(token, nil) },
+		"in a batch": func(c caller, _ string) { c.Row(c.sees("x").end(0)) },
+		"handed back": func(c caller, token string) {
+			c.handBack(c.Value("SELECT request_id FROM config_log_quartz WHERE token = ?", token))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, a, _ := pair(t)
@@ -145,7 +147,7 @@ func TestRerunOfASkipAfterTheLastTickBecomesIt(t *testing.T) {
 	a.runs(a.begin(-time.Minute, 1), -time.Minute, "1", "succeeded")
 	a.skips(0, "held")
 	require.Equal(t, ms(-time.Minute), a.status()["last_tick_ms"], "a skip never moves it")
-	a.runs(a.rerun(0), 0, "1", "failed")
+	a.release(a.rerun(0)["token"], nil)
 	require.Equal(t, ms(0), a.status()["last_tick_ms"])
 	require.Equal(t, "exhausted", a.begin(0, 1)["status"])
 	a.runs(a.rerun(0), 0, "2", "succeeded")
