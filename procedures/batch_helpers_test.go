@@ -80,6 +80,8 @@ type books struct {
 	// skipped, if set, is the reason for a new record of the ticks just before next: the last, and this many more.
 	skipped string
 	more    int
+	// revision is the row's afterwards, and random if it is 0.
+	revision int64
 }
 
 func (b batch) account(books books) string {
@@ -98,7 +100,7 @@ func (b batch) account(books books) string {
 		}
 	}
 	return b.call("proc_dm_node_account", append([]string{
-		b.column("dblock_revision"), b.column("last_tick_ms"), b.column("tick_attempts"), fmt.Sprint(rand.Int64N(1 << 62)),
+		b.column("dblock_revision"), b.column("last_tick_ms"), b.column("tick_attempts"), fmt.Sprint(cmp.Or(books.revision, rand.Int64N(1<<62))),
 		b.text("* * * * *"), b.text("UTC"), b.number(cmp.Or(books.maxLate, null)), b.text("{}"), b.number("1"),
 		b.number(ms(last)), b.number(ms(books.next)), b.number(ms(books.next)), b.column("tick_max_attempts"), b.text(""),
 	}, skip...)...)

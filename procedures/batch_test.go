@@ -147,7 +147,9 @@ func TestLockedRowDoesNotHoldUpItsBatch(t *testing.T) {
 	for _, call := range []func(batch) string{
 		func(seen batch) string { return seen.claim(0, "1", "request") },
 		func(seen batch) string { return seen.end(0) },
-		func(seen batch) string { return seen.account(books{next: 2 * time.Minute, skipped: "late"}) },
+		func(seen batch) string {
+			return seen.account(books{next: 2 * time.Minute, skipped: "late", revision: 42})
+		},
 	} {
 		seen := b.sees(ids...)
 		a.Run("BEGIN")
@@ -155,7 +157,7 @@ func TestLockedRowDoesNotHoldUpItsBatch(t *testing.T) {
 		b.Run(named(ids...).declare(2, "5"))
 		if strings.HasPrefix(db.Value("SELECT VERSION()"), "5.7") { // it has no SKIP LOCKED, so the node splits the batch
 			b.Fails(1205, call(seen))
-			seen = batch{seen[0], seen[2]}
+			seen = batch{seen[0], seen[2]} // what was done before the wait must be reported now
 		}
 		require.Equal(t, "before y", seen.winners(b.Run(call(seen))))
 		a.Run("COMMIT")

@@ -58,6 +58,8 @@ BEGIN
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
+    -- This finds the rows that nobody has locked. DISTINCT makes the numbers a copy, which keeps FOR UPDATE off dblock_cells.
+    -- The second set of bits is for the jobs that start a new record of skips, and had one before.
     SELECT BIT_OR(1 << n), BIT_OR((dblock_skip_no > 0 AND dblock_skip_no < CAST(MID(p_skip_nos, n * 20 + 1, 20) AS SIGNED)) << n)
       INTO v_open, v_new_skips
       FROM (SELECT DISTINCT n FROM dblock_cells WHERE n < p_count) AS batch

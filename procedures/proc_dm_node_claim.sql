@@ -50,6 +50,7 @@ BEGIN
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
+    -- This finds the rows that nobody has locked. DISTINCT makes the numbers a copy, which keeps FOR UPDATE off dblock_cells.
     SELECT BIT_OR(1 << n) INTO v_open
       FROM (SELECT DISTINCT n FROM dblock_cells WHERE n < p_count) AS batch
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
@@ -59,7 +60,8 @@ BEGIN
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 
     -- The grant overwrites the latest run, so that is copied first. This read locks the rows, so it is not stale.
-    -- Assignments see those before them: the old tick_ms and token are read first.
+    -- The slot remembers the latest tick that it has lost. One with the same run_no was handed back, and is no loss.
+    -- Assignments see those before them: the old tick_ms, run_no and token are read first.
     IF v_open > 0 THEN
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       INSERT INTO dblock_runs (target_type, target_id, slot, run_no, token, tick_ms, attempt, owner, started_at, ended_at, outcome, detail)
@@ -78,6 +80,7 @@ BEGIN
     END IF;
 
     -- A call that sat through a stall grants nothing: its caller may be gone, and what is due may have changed.
+    -- run_outcome + 0 is its number in the ENUM. The tick is the last one with attempts left, or a later one that is due and not skipped.
     -- The last condition is the old recipe's rule, for a row that it wrote last.
     -- A join's assignments have no order, so none of these reads a column that another writes.
     IF v_open > 0 AND UTC_TIMESTAMP(6) < v_now + INTERVAL 3 SECOND THEN

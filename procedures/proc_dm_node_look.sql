@@ -35,6 +35,8 @@ BEGIN
   SELECT COUNT(*) INTO v_now_ms FROM config_log_quartz WHERE FALSE;
   SET v_now_ms = TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
 
+  -- The UNION finds the jobs that are awake, the next to wake, those that this node should decide, and the one that is named.
+  -- dblock_decider is node ^ declared_ms of the declaration that the plan follows.
   SELECT j.job, wanted.decides, v_now_ms AS now_ms, l.dblock_revision, l.dblock_plan, l.dblock_decider,
          l.dblock_accounted_ms, l.dblock_next_ms, l.dblock_wake_ms, l.token, l.run_outcome + 0 AS run_outcome,
          l.last_tick_ms, l.tick_attempts, l.tick_max_attempts, l.tick_succeeded,

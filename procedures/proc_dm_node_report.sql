@@ -45,6 +45,7 @@ BEGIN
 
     -- A node that has shut down keeps its declarations for a minute, to show that its jobs had a node.
     -- One that fell silent may only be stalled, and keeps them for a day.
+    -- The BIT_XOR is a checksum of the nodes that count, and of their declarations.
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
     SELECT MIN(IF(seen_ms <= v_now_ms - 86400000 OR (left_ms IS NOT NULL AND seen_ms <= v_now_ms - 60000 AND declared_ms > 0), node, NULL)),
            MAX(IF(node = p_node, declared_ms, 0)), MAX(declared_ms),
