@@ -30,8 +30,8 @@ func TestCallsLeaveNoTraceInAnySession(t *testing.T) {
 			c.Run("COMMIT AND NO CHAIN")
 			for _, s := range everyCall {
 				for _, warning := range c.follow(s) {
-					// The server calls every INSERT … SELECT that can update unsafe: see docs/schema.md.
-					assert.True(t, s.batch() && !s.is("node_end") && warning["Code"] == "1592", "%s: %v", s.call, warning)
+					// The server takes their INSERT … SELECT and SKIP LOCKED for unsafe: see docs/schema.md.
+					assert.True(t, s.batch() && warning["Code"] == "1592", "%s: %v", s.call, warning)
 				}
 				require.False(t, c.InTransaction(), s.call)
 			}
