@@ -26,7 +26,7 @@ var (
 
 func TestEveryRelativeLinkLeadsSomewhere(t *testing.T) {
 	t.Parallel()
-	pages := []string{"README.md", "examples/README.md"}
+	pages := []string{"README.md", "examples/README.md", "examples/deploy/README.md"}
 	docs, err := filepath.Glob(filepath.Join(testdb.Root(), "docs", "*.md"))
 	require.NoError(t, err)
 	require.NotEmpty(t, docs)
