@@ -109,15 +109,18 @@ func TestWorkIsStoppedWhenRenewalsGetNoAnswer(t *testing.T) {
 func TestWorkOutlivesARenewalThatFails(t *testing.T) {
 	each(t, languages, func(t *testing.T, s *site, language string) {
 		s.ttl = 24 * time.Second
+		proxy := s.proxy()
+		p := s.driver(language, "hold")
+		p.enter(0) // a program's first call is slow, and would use up the lease
+		require.Equal(t, "ran", p.ask("return"))
 		var renewals atomic.Int32
-		s.proxy().SetRule(func(request []byte) testdb.Fault {
+		proxy.SetRule(func(request []byte) testdb.Fault {
 			// A call is tried three times before it fails.
 			if bytes.Contains(request, []byte("proc_dm_renew")) && renewals.Add(1) <= 3 {
 				return testdb.LoseRequest
 			}
 			return 0
 		})
-		p := s.driver(language, "hold")
 		p.enter(0)
 		require.Equal(t, "watching", p.ask("watch"))
 		p.awaitRenewal()

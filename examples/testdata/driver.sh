@@ -26,7 +26,7 @@ if [[ $1 == work ]]; then
     throw) exit 3 ;;
     watch | linger)
       echo watching
-      while :; do sleep 0.05 || true; done 2>/dev/null
+      while kill -0 "$PPID"; do sleep 0.05 || true; done 2>/dev/null # no group kill reaches this session
       ;;
     add)
       n=$(sql -e 'SELECT n FROM counter')
