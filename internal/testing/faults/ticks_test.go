@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -85,9 +86,14 @@ func (r *round) awaitCatchUp() {
 	}
 	end, err := dblock.New(r.writer.DB).Now(r.t.Context())
 	require.NoError(r.t, err)
-	await(r.t, "every job to catch up", func() bool {
-		return slices.Min(slices.Collect(maps.Values(r.nextTicks()))) > end.UnixMilli()
-	})
+	for reached := int64(0); reached <= end.UnixMilli(); {
+		before := reached
+		await(r.t, "the job that is furthest behind to move on", func() bool {
+			time.Sleep(period / 2)
+			reached = slices.Min(slices.Collect(maps.Values(r.nextTicks())))
+			return reached > before
+		})
+	}
 }
 
 func (r *round) readJob(name string) (job jobRecord) {
