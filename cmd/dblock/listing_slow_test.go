@@ -18,8 +18,8 @@ func (n *lineCount) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func TestSlowListingsOfAMillionLocksStayUnder100MB(t *testing.T) {
-	const locks = 1_000_000
+func TestSlowLongListingsStayUnder100MB(t *testing.T) {
+	const locks = 200_000 // held whole, a listing takes about a kilobyte for each
 	h := setUp(t)
 	h.manyLocks(locks)
 	for _, args := range [][]string{{"status"}, {"status", "--json"}, {"history", "-n0"}, {"history", "-n0", "--json"}} {
