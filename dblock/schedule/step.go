@@ -91,7 +91,7 @@ func (n *node) take(batch []*step) {
 		work[i], claims[i] = &s.Work, s.Begins()
 	}
 	request, began := rand.Text(), time.Now()
-	doubt, err := n.member.Do(n.life, work, request)
+	err := n.member.Do(n.life, work, request)
 	answered := time.Now()
 
 	lost := 0
@@ -102,8 +102,8 @@ func (n *node) take(batch []*step) {
 		}
 		again := s.More || (s.Grant == nil && (claims[i] || !s.Written || s.Edits()))
 		switch {
-		// After a failure this also waits for the job's row, so that one which is stalled stays out of later batches.
-		case unwanted || (s.Grant == nil && (doubt != wire.Sure || err != nil)):
+		// Handing back waits for the job's row, which also keeps one that is stalled out of later batches.
+		case unwanted || (s.Grant == nil && (s.InDoubt || errors.Is(err, wire.ErrRowWait))):
 			s.Grant = nil
 			n.unclaim(claims[i])
 			go func() {

@@ -128,7 +128,7 @@ func (l *ledger) edit(e Edit) {
 	default:
 		l.accounted = max(l.accounted, e.From)
 	}
-	l.plan = &plan{e.Settings, ticks.edited(e.period, min(e.At, l.Now), l.accounted)}
+	l.plan = &plan{e.Settings, ticks.edited(e.period, min(e.At, l.Now), l.accounted, l.lastTick)}
 	l.decider, l.changed = e.Decider, true
 }
 

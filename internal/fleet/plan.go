@@ -103,15 +103,18 @@ func (tt timetable) prev(t int64) int64 {
 
 func (tt timetable) current() period { return tt[len(tt)-1] }
 
-// edited has the ticks of tt until at, and those of next afterwards. It drops what is over by accounted.
-func (tt timetable) edited(next period, at, accounted int64) timetable {
+// edited has the ticks of tt until at, and those of next afterwards. It drops
+// what is over by accounted, but not the last tick, which may yet be handed back.
+func (tt timetable) edited(next period, at, accounted, lastTick int64) timetable {
 	edited := slices.Clone(tt)
 	if last := &edited[len(edited)-1]; !last.sameText(next) {
 		next.After = max(at, accounted, last.After, 1)
 		last.Until = next.After
 		edited = append(edited, next)
 	}
-	edited = slices.DeleteFunc(edited, func(p period) bool { return p.Until != 0 && timetable{p}.next(accounted) == Never })
+	edited = slices.DeleteFunc(edited, func(p period) bool {
+		return p.Until != 0 && timetable{p}.next(accounted) == Never && timetable{p}.next(lastTick-1) != lastTick
+	})
 	if edited[0].After <= accounted {
 		edited[0].After = 0
 	}

@@ -25,33 +25,33 @@ type Work struct {
 	// Grant is set if a run was granted, and Granted is the database's time when it answered.
 	Grant   *wire.Grant
 	Granted int64
+	// InDoubt is set if a run may have been granted, or may yet be, though there is no Grant. Hand the request back.
+	InDoubt bool
 }
 
 func workKey(w *Work) dblock.Key { return w.Key }
 
-// Do takes up to [MaxBatch] steps, in an order that is the same on every node. If it fails
-// or leaves doubt, request may have been granted for a job that has no Grant: hand that back.
-func (m *Member) Do(ctx context.Context, work []*Work, request string) (doubt wire.Doubt, err error) {
+// Do takes up to [MaxBatch] steps, in an order that is the same on every node.
+func (m *Member) Do(ctx context.Context, work []*Work, request string) error {
 	if err := m.write(ctx, work); err != nil {
-		return doubt, err
+		return err
 	}
 	var claims batch[*Work]
-	terms := wire.Terms{Rows: request, RowWait: rowWait, Patience: patience, Doubt: &doubt}
 	for _, w := range work {
 		switch {
 		case w.write != nil && !w.Written:
 		case w.Claim != nil:
 			claims = append(claims, w)
 		case w.Triggered:
-			if err := m.takeTrigger(ctx, w, request, terms); err != nil {
-				return doubt, err
+			if err := m.takeTrigger(ctx, w, request); err != nil {
+				return err
 			}
 		}
 	}
-	if len(claims) > 0 {
-		err = m.claim(ctx, claims, request, terms)
+	if len(claims) == 0 {
+		return nil
 	}
-	return doubt, err
+	return m.claim(ctx, claims, request)
 }
 
 // write brings the books up to date.
@@ -128,7 +128,19 @@ func (w *Work) accept(g granted, request string, sent time.Time) {
 	}
 }
 
-func (m *Member) claim(ctx context.Context, b batch[*Work], request string, terms wire.Terms) error {
+// ask makes a call that may grant runs for the work.
+func (m *Member) ask(ctx context.Context, work []*Work, call wire.Call, read func(wire.Row) (granted, error)) ([]granted, time.Time, error) {
+	var doubt wire.Doubt
+	terms := wire.Terms{Rows: work[0].Key.String(), RowWait: rowWait, Patience: patience, Doubt: &doubt}
+	answers, sent, err := wire.Ask(ctx, m.line, call, terms, read)
+	for _, w := range work {
+		// An answer shows what earlier tries were granted, unless one is still under way. An error can follow a grant.
+		w.InDoubt = doubt == wire.MayYet || err != nil
+	}
+	return answers, sent, err
+}
+
+func (m *Member) claim(ctx context.Context, b batch[*Work], request string) error {
 	call := b.call("proc_dm_node_claim", workKey,
 		b.numbers(func(w *Work) int64 { return w.row.Token }), b.numbers(func(w *Work) int64 { return w.row.outcome }),
 		b.numbers(func(w *Work) int64 { return w.row.revision }), b.numbers(func(w *Work) int64 { return w.Claim.Tick }),
@@ -137,7 +149,7 @@ func (m *Member) claim(ctx context.Context, b batch[*Work], request string, term
 		b.numbers(func(w *Work) int64 { return int64((w.TTL + time.Millisecond - 1) / time.Millisecond) }),
 		b.numbers(func(w *Work) int64 { return noneFor(Never, w.Claim.Next) }), b.numbers(func(w *Work) int64 { return w.Claim.wake }),
 		wire.Text(m.owner), wire.Text(request))
-	grants, sent, err := wire.Ask(ctx, m.line, call, terms, func(r wire.Row) (g granted, err error) {
+	grants, sent, err := m.ask(ctx, b, call, func(r wire.Row) (g granted, err error) {
 		err = r.Scan(&g.n, &g.token, &g.expires, &g.now)
 		return g, err
 	})
@@ -150,7 +162,7 @@ func (m *Member) claim(ctx context.Context, b batch[*Work], request string, term
 }
 
 // takeTrigger begins the first trigger that waits, or drops it if its tick cannot be run again.
-func (m *Member) takeTrigger(ctx context.Context, w *Work, request string, terms wire.Terms) error {
+func (m *Member) takeTrigger(ctx context.Context, w *Work, request string) error {
 	tick := w.row.triggers[0]
 	if tick != None {
 		if err := m.checkRerun(ctx, w.Key, instant(tick)); isRefusal(err) {
@@ -160,16 +172,17 @@ func (m *Member) takeTrigger(ctx context.Context, w *Work, request string, terms
 		}
 	}
 	call := rerunCall(w.Key, tick, wire.Millis(w.TTL), wire.Text(m.owner), wire.Text(request), true)
-	g, sent, err := wire.AskOne(ctx, m.line, call, terms, func(r wire.Row) (g granted, err error) {
+	answers, sent, err := m.ask(ctx, []*Work{w}, call, func(r wire.Row) (g granted, err error) {
 		err = r.Scan(&g.status, &g.token, &g.expires, new(any), &g.now, &g.attempt, &g.tick)
 		return g, err
 	})
-	switch {
-	case err != nil:
-	case g.status == "acquired":
-		w.accept(g, request, sent)
-	case g.status == "done": // if another node took it, the row has changed and nothing is dropped
-		return m.dropTrigger(ctx, w)
+	for _, g := range answers {
+		switch g.status {
+		case "acquired":
+			w.accept(g, request, sent)
+		case "done": // if another node took it, the row has changed and nothing is dropped
+			return m.dropTrigger(ctx, w)
+		}
 	}
 	return err
 }

@@ -54,9 +54,15 @@ func nameOf(zone *time.Location) string {
 func rules(zone *time.Location) string {
 	var text []byte
 	last := 1 << 30
-	for at := time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC).In(zone); !at.IsZero() && at.Year() < 2038; _, at = at.ZoneBounds() {
+	for at := time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC).In(zone); !at.IsZero() && at.Year() < 2038; {
 		if _, offset := at.Zone(); offset != last {
 			text, last = fmt.Appendf(text, "%d %d ", at.Unix(), offset), offset
+		}
+		// On the last day of a leap year, ZoneBounds can give an end that has passed.
+		if _, end := at.ZoneBounds(); end.IsZero() || end.After(at) {
+			at = end
+		} else {
+			at = at.Add(24 * time.Hour)
 		}
 	}
 	return string(text)
