@@ -180,12 +180,15 @@ func TestEachTickIsAccountedForOnceThoughEverythingHappensAtOnce(t *testing.T) {
 					w.pause()
 				}
 			},
-			"another caller runs the latest tick": func(t *rapid.T) {
-				if ticks := w.ticks(start, w.row.Now); len(ticks) > 0 {
-					tick := ticks[len(ticks)-1]
-					skipped := w.row.skip.last >= tick
-					if w.begin(tick, lasting.Draw(t, "lasting")) {
-						reruns[tick] = skipped
+			"another caller runs some ticks": func(t *rapid.T) {
+				for range rapid.IntRange(1, 4).Draw(t, "runs") {
+					w.advance(drawLater(t, w, 90))
+					if ticks := w.ticks(start, w.row.Now); len(ticks) > 0 {
+						tick := ticks[len(ticks)-1]
+						skipped := w.row.skip.last >= tick
+						if w.begin(tick, lasting.Draw(t, "lasting")) {
+							reruns[tick] = skipped
+						}
 					}
 				}
 			},
