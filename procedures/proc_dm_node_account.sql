@@ -60,6 +60,7 @@ BEGIN
 
     -- This finds the rows that nobody has locked. DISTINCT makes the numbers a copy, which keeps FOR UPDATE off dblock_cells.
     -- The second set of bits is for the jobs that start a new record of skips, and had one before.
+    /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
     SELECT BIT_OR(1 << n), BIT_OR((dblock_skip_no > 0 AND dblock_skip_no < CAST(MID(p_skip_nos, n * 20 + 1, 20) AS SIGNED)) << n)
       INTO v_open, v_new_skips
       FROM (SELECT DISTINCT n FROM dblock_cells WHERE n < p_count) AS batch

@@ -51,6 +51,7 @@ BEGIN
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
     -- This finds the rows that nobody has locked. DISTINCT makes the numbers a copy, which keeps FOR UPDATE off dblock_cells.
+    /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
     SELECT BIT_OR(1 << n) INTO v_open
       FROM (SELECT DISTINCT n FROM dblock_cells WHERE n < p_count) AS batch
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)

@@ -1034,6 +1034,7 @@ BEGIN
       -- A tick that becomes the last one gets no further attempts.
       -- The REPLACE takes this trigger out of the list, in which each is followed by a comma.
       -- dblock_triggered keeps the last 64 tokens, each of 16 digits and a comma, for proc_dm_triggered.
+      -- The last CASE is the read's again, since the old recipe takes a lock without changing the token.
       -- Assignments see those before them: the tick_ columns read the old last_tick_ms.
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       UPDATE config_log_quartz
@@ -1553,6 +1554,9 @@ BEGIN
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
+    -- This finds the rows that nobody has locked. DISTINCT makes the numbers a copy, which keeps FOR UPDATE off dblock_cells.
+    -- The second set of bits is for the jobs that start a new record of skips, and had one before.
+    /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
     SELECT BIT_OR(1 << n), BIT_OR((dblock_skip_no > 0 AND dblock_skip_no < CAST(MID(p_skip_nos, n * 20 + 1, 20) AS SIGNED)) << n)
       INTO v_open, v_new_skips
       FROM (SELECT DISTINCT n FROM dblock_cells WHERE n < p_count) AS batch
@@ -1707,6 +1711,8 @@ BEGIN
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
+    -- This finds the rows that nobody has locked. DISTINCT makes the numbers a copy, which keeps FOR UPDATE off dblock_cells.
+    /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
     SELECT BIT_OR(1 << n) INTO v_open
       FROM (SELECT DISTINCT n FROM dblock_cells WHERE n < p_count) AS batch
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
@@ -1716,7 +1722,8 @@ BEGIN
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 
     -- The grant overwrites the latest run, so that is copied first. This read locks the rows, so it is not stale.
-    -- Assignments see those before them: the old tick_ms and token are read first.
+    -- The slot remembers the latest tick that it has lost. One with the same run_no was handed back, and is no loss.
+    -- Assignments see those before them: the old tick_ms, run_no and token are read first.
     IF v_open > 0 THEN
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       INSERT INTO dblock_runs (target_type, target_id, slot, run_no, token, tick_ms, attempt, owner, started_at, ended_at, outcome, detail)
@@ -1735,6 +1742,7 @@ BEGIN
     END IF;
 
     -- A call that sat through a stall grants nothing: its caller may be gone, and what is due may have changed.
+    -- run_outcome + 0 is its number in the ENUM. The tick is the last one with attempts left, or a later one that is due and not skipped.
     -- The last condition is the old recipe's rule, for a row that it wrote last.
     -- A join's assignments have no order, so none of these reads a column that another writes.
     IF v_open > 0 AND UTC_TIMESTAMP(6) < v_now + INTERVAL 3 SECOND THEN
@@ -1950,6 +1958,8 @@ BEGIN
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
 
+    -- This finds the rows that nobody has locked. DISTINCT makes the numbers a copy, which keeps FOR UPDATE off dblock_cells.
+    /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
     SELECT BIT_OR(1 << n) INTO v_open
       FROM (SELECT DISTINCT n FROM dblock_cells WHERE n < p_count) AS batch
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
@@ -2049,6 +2059,8 @@ BEGIN
   SELECT COUNT(*) INTO v_now_ms FROM config_log_quartz WHERE FALSE;
   SET v_now_ms = TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
 
+  -- The UNION finds the jobs that are awake, the next to wake, those that this node should decide, and the one that is named.
+  -- dblock_decider is node ^ declared_ms of the declaration that the plan follows.
   SELECT j.job, wanted.decides, v_now_ms AS now_ms, l.dblock_revision, l.dblock_plan, l.dblock_decider,
          l.dblock_accounted_ms, l.dblock_next_ms, l.dblock_wake_ms, l.token, l.run_outcome + 0 AS run_outcome,
          l.last_tick_ms, l.tick_attempts, l.tick_max_attempts, l.tick_succeeded,
@@ -2149,6 +2161,7 @@ BEGIN
 
     -- A node that has shut down keeps its declarations for a minute, to show that its jobs had a node.
     -- One that fell silent may only be stalled, and keeps them for a day.
+    -- The BIT_XOR is a checksum of the nodes that count, and of their declarations.
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
     SELECT MIN(IF(seen_ms <= v_now_ms - 86400000 OR (left_ms IS NOT NULL AND seen_ms <= v_now_ms - 60000 AND declared_ms > 0), node, NULL)),
            MAX(IF(node = p_node, declared_ms, 0)), MAX(declared_ms),
