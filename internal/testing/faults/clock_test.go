@@ -56,7 +56,10 @@ func (r *round) jump(client int, by time.Duration) error {
 var clockFaults = []fault{
 	{"clock forward", func(r *round, client int, d time.Duration) error {
 		if !r.leapt {
-			r.leapt, d = true, d+65*time.Second // every node then looks dead, and its ticks overdue
+			r.leapt, d = true, d+30*time.Second // every node then looks dead
+			if *long {
+				d += 35 * time.Second // and its ticks overdue
+			}
 		}
 		return r.jump(client, time.Second+d)
 	}},

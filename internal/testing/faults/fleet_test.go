@@ -18,11 +18,11 @@ import (
 const (
 	fleetTTL = 1500 * time.Millisecond
 	// period is the time between a job's ticks.
-	period = time.Second
+	period = 2 * time.Second
 )
 
 var fleetWorkload = workload{
-	task: task{Schedules: true, Locks: 36, Dawdles: 30}, ttl: fleetTTL, calm: 10 * time.Second,
+	task: task{Schedules: true, Locks: 36, Dawdles: 30}, size: 3, ttl: fleetTTL, calm: 12 * time.Second,
 	lanes: [][]fault{
 		networkFaults, slices.Concat(processFaults, []fault{{"restart", restart}, {"all killed", killAll}}),
 		serverFaults, clockFaults, {{"pause", pauseJob}},

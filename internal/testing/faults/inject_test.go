@@ -94,7 +94,7 @@ func (r *round) inject(ctx context.Context, lane []fault, random *rand.Rand) err
 		}
 		f := lane[deck[0]]
 		d := r.ttl/3 + time.Duration(random.Int64N(int64(2*r.ttl)))
-		if err := f.strike(r, random.IntN(clients), d); err == nil {
+		if err := f.strike(r, random.IntN(r.size), d); err == nil {
 			r.tally.addFault(f.name)
 		} else if !errors.Is(err, errMissed) {
 			return fmt.Errorf("%s: %w", f.name, err)

@@ -19,10 +19,7 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
-const (
-	clients       = 6
-	clientAccount = "faults"
-)
+const clientAccount = "faults"
 
 // dsnOptions are dealt out among the clients, since each changes what the procedures meet.
 var dsnOptions = []string{"", "?autocommit=0", "?clientFoundRows=true", ""}
@@ -30,6 +27,7 @@ var dsnOptions = []string{"", "?autocommit=0", "?clientFoundRows=true", ""}
 // A workload is what the clients do, and how that is judged.
 type workload struct {
 	task
+	size int // how many clients there are
 	// ttl is the length of its leases, and so of its faults. calm is how long a round goes on around its server kill.
 	ttl, calm time.Duration
 	lanes     [][]fault
@@ -94,7 +92,7 @@ func (g *rig) install(servers ...*testdb.Server) {
 	for _, server := range servers {
 		g.nodes = append(g.nodes, g.writer.At(server.Config.Addr))
 	}
-	for i := range clients {
+	for i := range g.size {
 		g.links = append(g.links, newLink(g.t, servers[i%len(servers)].Config.Addr))
 	}
 }
@@ -142,7 +140,7 @@ type round struct {
 	names  []string
 	// leapt is set once the clock has made its long jump.
 	leapt   bool
-	clients [clients]*clientProcess
+	clients []*clientProcess
 	// all has the clients that were killed too.
 	all []*clientProcess
 }
@@ -150,7 +148,7 @@ type round struct {
 // play runs the workload and the lanes of faults for as long as during takes. It returns the promises broken.
 func (g *rig) play(lanes [][]fault, during func()) error {
 	g.rounds++
-	r := &round{rig: g, number: g.rounds}
+	r := &round{rig: g, number: g.rounds, clients: make([]*clientProcess, g.size)}
 	for n := range g.Locks {
 		r.names = append(r.names, lockName(r.number, n))
 		openBank(g.writer, r.names[n])
@@ -160,7 +158,7 @@ func (g *rig) play(lanes [][]fault, during func()) error {
 			_ = client.kill() // a crash is reported below
 		}
 	}()
-	for i := range clients {
+	for i := range r.clients {
 		require.NoError(g.t, r.startClient(i))
 	}
 	settled, judge := g.watch(r)

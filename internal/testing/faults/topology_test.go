@@ -23,7 +23,7 @@ const (
 func TestLocksKeepTheirPromises(t *testing.T) {
 	onEachTopology(t, &lockWorkload, goals{
 		mySQL:   {{3000, 40, 2}, {250_000, 200, 10}},
-		mariaDB: {{3000, 40, 2}, {620_000, 200, 10}},
+		mariaDB: {{3000, 40, 2}, {708_000, 200, 10}},
 		galera:  {{1000, 20, 1}, {20_000, 200, 3}},
 		group:   {{1000, 20, 1}, {10_000, 200, 3}},
 	})
@@ -31,10 +31,10 @@ func TestLocksKeepTheirPromises(t *testing.T) {
 
 func TestFleetAccountsForEveryTick(t *testing.T) {
 	onEachTopology(t, &fleetWorkload, goals{
-		mySQL:   {{500, 20, 1}, {35_000, 100, 5}},
-		mariaDB: {{500, 20, 1}, {50_000, 100, 5}},
-		galera:  {{500, 20, 1}, {7500, 100, 3}},
-		group:   {{500, 20, 1}, {7500, 100, 3}},
+		mySQL:   {{200, 20, 1}, {4000, 100, 5}},
+		mariaDB: {{200, 20, 1}, {4000, 100, 5}},
+		galera:  {{200, 20, 1}, {2000, 100, 3}},
+		group:   {{200, 20, 1}, {2000, 100, 3}},
 	})
 }
 

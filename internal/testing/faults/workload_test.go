@@ -27,7 +27,7 @@ const (
 var errNotDone = errors.New("the job did not finish")
 
 var lockWorkload = workload{
-	task: task{Locks: 24, Dawdles: 150}, ttl: ttl, calm: 4 * time.Second,
+	task: task{Locks: 24, Dawdles: 150}, size: 6, ttl: ttl, calm: 4 * time.Second,
 	lanes: [][]fault{networkFaults, processFaults, serverFaults},
 	outcomes: []string{
 		"classic ok", "grant ok", "run ok", "grant refused", "renew ok", "transfer ok", "finish ok", "release ok", "release lost", "hand back unknown",
