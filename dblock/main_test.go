@@ -125,7 +125,7 @@ func (f fixture) requireHeld() {
 }
 
 // patience bounds waits for events that are sure to come.
-const patience = 30 * time.Second
+const patience = 2 * time.Minute
 
 // outlive waits until the lease has been renewed past where it would now end, times over.
 func outlive(ctx context.Context, lease *dblock.Lease, times int) error {

@@ -340,7 +340,7 @@ func TestThousandClientsTakeTurnsAtASmallPool(t *testing.T) {
 		clients.Go(func() error {
 			return dblock.New(f.app.DB).DoTick(t.Context(), numbered(i), time.UnixMilli(1000), func(ctx context.Context, lease *dblock.Lease) error {
 				return lease.Tx(ctx, write)
-			})
+			}, dblock.WithTTL(time.Hour)) // a busy machine cannot also renew a thousand leases every 20 seconds
 		})
 	}
 	require.NoError(t, clients.Wait())

@@ -66,7 +66,7 @@ func TestCronRefusesToStartWithWhatWaitingWouldNotMend(t *testing.T) {
 func TestCronRunRunsOneJobNowUnderItsLock(t *testing.T) {
 	h := setUp(t)
 	h.writeCrontab("GREETING=hello", "# dblock: name=report/daily", `@yearly echo "$GREETING [$DBLOCK_TICK]"; cat; exit 3%input`,
-		"# dblock: name=slow timeout=100ms", "@yearly sleep 60")
+		"# dblock: name=slow timeout=100ms", "@yearly sleep 600")
 	r := h.run("cron", "--run", "report/daily", "jobs.cron")
 	require.Equal(t, 3, r.status)
 	require.Equal(t, "hello []\ninput", strings.TrimSpace(r.stdout))

@@ -18,7 +18,7 @@ import (
 func TestCronMetricsCountWhatHappened(t *testing.T) {
 	h := setUp(t)
 	h.recordRun("elsewhere", time.Date(2019, 1, 1, 0, 0, 0, 0, time.UTC), nil)
-	h.writeCrontab(h.overdue("good", "", "true"), h.overdue("bad", "", "false"), h.overdue("robbed", "ttl=6s", "echo begun; sleep 60"),
+	h.writeCrontab(h.overdue("good", "", "true"), h.overdue("bad", "", "false"), h.overdue("robbed", "ttl=6s", "echo begun; sleep 600"),
 		"# dblock: name=ELSEWHERE", "0 0 0 1 1 ? 2020-2022,2199 true", "# dblock: name=never", "0 0 0 1 1 ? 2199 true")
 	daemon := h.startCron("--listen", "127.0.0.1:0")
 	daemon.await("] begun")

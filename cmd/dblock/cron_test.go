@@ -79,7 +79,7 @@ func TestCronRetriesStopsAndReportsFailedRuns(t *testing.T) {
 	h := setUp(t)
 	h.writeCrontab(
 		h.overdue("flaky", "attempts=3 retry-delay=100ms", `echo 'why $(touch injected)' >&2; [ $DBLOCK_ATTEMPT = 2 ] || exit 7`),
-		h.overdue("slow", "timeout=200ms", "sleep 60"))
+		h.overdue("slow", "timeout=200ms", "sleep 600"))
 	daemon := h.startCron("--on-failure", `echo "$DBLOCK_ID $DBLOCK_TICK $DBLOCK_ATTEMPT [$DBLOCK_DSN] $DBLOCK_ERROR: $(cat)"; exit 9`)
 	require.Equal(t, 2, h.awaitRun("flaky", dblock.Succeeded).Attempt)
 	require.Contains(t, h.awaitRun("slow", dblock.Failed).Detail, "timed out after 200ms")

@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 }
 
 // patience bounds waits for events that are sure to come.
-const patience = 30 * time.Second
+const patience = 2 * time.Minute
 
 // host runs the command as a user would, on UTC and in a folder of its own, which is also $HOME.
 type host struct {

@@ -53,7 +53,7 @@ func TestRunUnderSignals(t *testing.T) {
 	})
 
 	promise("a pipeline dies when dblock is killed", func(t *testing.T, h host) {
-		h.putFile("member", `trap '' TERM HUP PIPE; echo "$1 ready $$." >&2; exec sleep 100`)
+		h.putFile("member", `trap '' TERM HUP PIPE; echo "$1 ready $$." >&2; exec sleep 600`)
 		holder := h.holdLock("killed", "--ttl", "1h", "-c", "sh member left | sh member right")
 		holder.await("left ready")
 		holder.await("right ready")

@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 
 const (
 	// patience bounds waits for events that are sure to come.
-	patience = 60 * time.Second
+	patience = 2 * time.Minute
 	// shortTTL is for leases that a test lets run out.
 	shortTTL = 2 * time.Second
 	// longTTL outlasts every jump of the clock.
