@@ -3,6 +3,7 @@ package procedures_test
 import (
 	"math/rand/v2"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -39,6 +40,8 @@ func TestCallKilledAtAnyMomentLeavesNoTransactionOpenAndCanBeRepeated(t *testing
 		return rows, err != nil
 	}
 
+	// MariaDB 11.8 can skip an UPDATE that was killed, and report no error. See docs/guarantees.md.
+	hidesKills := strings.HasPrefix(db.Value("SELECT VERSION()"), "11.")
 	for grants, others := 0, 0; grants < 40 || others < 120; {
 		for _, s := range everyCall {
 			if s.reads() || s.is("guard") {
@@ -47,7 +50,7 @@ func TestCallKilledAtAnyMomentLeavesNoTransactionOpenAndCanBeRepeated(t *testing
 			}
 			grant := s.answer == "acquired" || s.is("node_claim")
 			rows, killed := try(s)
-			if killed {
+			if killed || hidesKills {
 				rows = a.Run(s.sql())
 			}
 			if answer := a.remember(rows); grant {
