@@ -19,6 +19,8 @@ type fleet struct {
 	name  string
 	jobs  int
 	nodes []*node
+	// move, if set, is a quicker way to make the jobs due than giving them a new schedule.
+	move func(tick time.Time) error
 	// notice is how far ahead a tick is set. It grows until the nodes are at rest well before their tick.
 	notice time.Duration
 
@@ -78,6 +80,9 @@ func (f *fleet) cpuSeconds() (server, nodes float64) {
 
 // dueAt makes every job due daily at the time of tick, and waits until the nodes have come to rest.
 func (f *fleet) dueAt(tick time.Time) error {
+	if f.move != nil {
+		return f.move(tick)
+	}
 	if _, err := f.ask(fmt.Sprint(f.jobs, tick.UTC().Format(" 5 4 15 * * ?"))); err != nil {
 		return err
 	}
@@ -136,6 +141,7 @@ func (f *fleet) tick(measured bool) error {
 		return err
 	}
 	if late := rest - time.Until(tick); late > 0 {
+		log.Printf("%s was ready %v too late, and gets another tick", f.name, late.Round(time.Millisecond))
 		f.notice += late + 2*time.Second
 		if err := f.drain(tick); err != nil {
 			return err

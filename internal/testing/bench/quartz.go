@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os/exec"
 	"path/filepath"
+	"time"
 
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
@@ -38,7 +39,7 @@ func (s *site) quartzFleet(nodes, jobs int) (*fleet, error) {
 	if output, err := exec.Command("javac", "-cp", classPath, "-d", classes, filepath.Join(source, "QuartzNode.java")).CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("compiling Quartz's node: %w: %s", err, output)
 	}
-	return s.startFleet("Quartz", db, nodes, jobs, func(i int) *exec.Cmd {
+	f, err := s.startFleet("Quartz", db, nodes, jobs, func(i int) *exec.Cmd {
 		return exec.Command("java", "-cp", classes+":"+classPath, "-Duser.timezone=UTC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 			"-Dorg.quartz.properties="+filepath.Join(source, "quartz.properties"),
 			fmt.Sprint("-Dorg.quartz.scheduler.instanceId=", i),
@@ -46,6 +47,21 @@ func (s *site) quartzFleet(nodes, jobs int) (*fleet, error) {
 			"-Dorg.quartz.dataSource.db.URL=jdbc:mariadb://"+config.Addr+"/"+config.DBName+"?user="+config.User,
 			"QuartzNode")
 	})
+	if err != nil {
+		return nil, err
+	}
+	// Quartz takes far longer to store its jobs than to run them, so that is done once.
+	err = f.dueAt(time.Now().Add(12 * time.Hour))
+	f.move = func(tick time.Time) error {
+		// A trigger that is still being completed would get its own next time back.
+		for fired := 1; fired > 0; time.Sleep(100 * time.Millisecond) {
+			if err := db.QueryRow("SELECT COUNT(*) FROM QRTZ_FIRED_TRIGGERS").Scan(&fired); err != nil {
+				return err
+			}
+		}
+		return changes(int64(jobs))(db.Exec("UPDATE QRTZ_TRIGGERS SET NEXT_FIRE_TIME = ?", tick.UnixMilli()))
+	}
+	return f, err
 }
 
 func quartzSchema() ([]byte, error) {
