@@ -86,18 +86,23 @@ func (f *fleet) dueAt(tick time.Time) error {
 	if _, err := f.ask(fmt.Sprint(f.jobs, tick.UTC().Format(" 5 4 15 * * ?"))); err != nil {
 		return err
 	}
+	return f.awaitRest(500 * time.Millisecond)
+}
+
+// awaitRest waits for a window in which the nodes do no more than report in.
+func (f *fleet) awaitRest(window time.Duration) error {
 	for start := time.Now(); time.Since(start) < 5*time.Minute; {
 		before, err := f.calls()
 		if err != nil {
 			return err
 		}
-		time.Sleep(500 * time.Millisecond)
+		time.Sleep(window)
 		var running int
 		if err := f.db.QueryRow(`SELECT COUNT(*) FROM information_schema.processlist
 			WHERE command IN ('Query', 'Execute') AND id <> CONNECTION_ID()`).Scan(&running); err != nil {
 			return err
 		}
-		if after, err := f.calls(); err != nil || (running == 0 && int(after-before) <= len(f.site.nodes)) {
+		if after, err := f.calls(); err != nil || (running == 0 && after-before <= float64(len(f.site.nodes))*max(1, 2*window.Seconds())) {
 			return err
 		}
 	}

@@ -75,6 +75,10 @@ func measureIdleNode(s *site) error {
 	if err := f.dueAt(time.Now().Add(12 * time.Hour)); err != nil {
 		return err
 	}
+	// A node pauses between declaring its jobs and working out their ticks, which a short window takes for rest.
+	if err := f.awaitRest(5 * time.Second); err != nil {
+		return err
+	}
 	serverBefore, nodeBefore := f.cpuSeconds()
 	before, err := f.calls()
 	if err != nil {
