@@ -47,7 +47,10 @@ from_debian_release() {
 	keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 	[ -e $keyring ] || die "$name comes from Debian's packages: install debian-archive-keyring"
 	mkdir -p "$apt/none" "$dir/programs"
-	echo "deb [signed-by=$keyring] http://deb.debian.org/debian $1 main" >"$apt/sources.list"
+	# shellcheck disable=SC1091,SC2016 # the system's file, and apt's own variable
+	mirror=$(. /etc/os-release && apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $VERSION_CODENAME" | head -n 1)
+	[ -n "$mirror" ] || die "$name comes from the Debian mirror that apt uses, and apt has none"
+	echo "deb [signed-by=$keyring] $mirror $1 main" >"$apt/sources.list"
 	: >"$apt/status"
 	from_apt "$dir/runtime" -o "Dir::Etc::SourceList=$apt/sources.list" -o "Dir::Etc::SourceParts=$apt/none" -o "Dir::State::Status=$apt/status"
 	loader=$(cd "$dir" && echo runtime/usr/lib/*/ld-linux*)
