@@ -82,10 +82,10 @@ func (o Once) Run(source connect.Flags) (process.Exit, error) {
 	if f.Tick, err = o.tick(ctx, f.locks); err != nil {
 		return process.Exit{}, err
 	}
-	f.visit(false)
+	f.visit(wire.Moment, false) // the command waits for this one, and a later one makes up for it
 	exit, err := f.conclude(f.askAndWait(waitEnds))
 	if f.visiting.Wait(); errors.Is(err, dblock.ErrHeld) || errors.Is(err, dblock.ErrPaused) {
-		f.visit(true)
+		f.visit(askTime, true)
 	}
 	if f.last == nil && !refused(err) {
 		o.Report("handing back any grant of %q", o.Key)
@@ -159,7 +159,7 @@ func (f *foreground) ask(limit time.Duration, options ...dblock.Option) error {
 		}
 		earlier := lease.Tick().UnixMilli() != f.Tick.UnixMilli()
 		if !earlier {
-			f.visiting.Go(func() { f.visit(false) })
+			f.visiting.Go(func() { f.visit(askTime, false) })
 		}
 		exit, err := f.run(held, lease)
 		stopped := exit.Interrupted || f.signals.Err() != nil

@@ -42,11 +42,11 @@ func (o Once) tick(ctx context.Context, locks *dblock.Client) (time.Time, error)
 
 // visit declares the job of a schedule, and records the ticks that it has missed: with refused,
 // its own too. The run goes ahead whatever comes of that, also on a schema that knows no jobs.
-func (f *foreground) visit(refused bool) {
+func (f *foreground) visit(limit time.Duration, refused bool) {
 	if f.Schedule == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(f.signals, wire.Moment)
+	ctx, cancel := context.WithTimeout(f.signals, limit)
 	defer cancel()
 	visitor := fleet.Visitor{Key: f.Key, Schedule: f.Schedule, Attempts: f.Attempts, Tick: f.Tick}
 	if err := fleet.New(f.locks).Visit(ctx, visitor, refused); err != nil {
