@@ -44,6 +44,7 @@ func (n *node) untilLook() time.Duration {
 func (n *node) look() error {
 	n.mu.Lock()
 	unsure, silence := n.unsure()
+	reported := clock{reading: n.news.Now, takenAt: n.heard}
 	reviews, review := n.reviews, n.reviews != n.reviewed && n.open.Err() == nil
 	// Each report brings this forward, as does whatever happens during the call.
 	n.lookAt = time.Now().Add(n.pace + time.Second)
@@ -59,6 +60,9 @@ func (n *node) look() error {
 	}
 	if len(rows) > 0 {
 		n.clock = clock{rows[0].Now, received, received.Sub(sent)}
+		if review && rows[0].Now-reported.now() > outage.Milliseconds() {
+			return nil // the clock has leapt, so every node seems silent: the next report allows for that
+		}
 	}
 	deciding := map[*task]bool{}
 	for i := range rows {

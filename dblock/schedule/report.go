@@ -26,19 +26,23 @@ type contact struct {
 	failure error
 	// lastHeard is the last answer before the latest outage, which is over at sureAt.
 	lastHeard, sureAt time.Time
-	reportedRunning   int
+	// jump is how far the database's clock has leapt, which makes the others seem silent until jumpEnds.
+	jump            time.Duration
+	jumpEnds        time.Time
+	reportedRunning int
 }
 
 // unsure reports whether other nodes may be silent only because the database was away.
 // silence is then longer by that time, so that they keep their rank.
 func (c *contact) unsure() (unsure bool, silence time.Duration) {
-	switch now := time.Now(); {
+	now, silence := time.Now(), fleet.Silence+c.jump
+	switch {
 	case now.Before(c.sureAt):
-		return true, fleet.Silence + now.Sub(c.lastHeard)
+		return true, silence + now.Sub(c.lastHeard)
 	case c.failure != nil || now.Sub(c.heard) > outage:
-		return true, fleet.Silence + now.Sub(c.heard)
+		return true, silence + now.Sub(c.heard)
 	}
-	return false, fleet.Silence
+	return false, silence
 }
 
 func (n *node) health() error {
@@ -112,8 +116,13 @@ func (n *node) report(ctx context.Context) error {
 	if away {
 		n.sureAt = now.Add(regroup)
 	}
-	// If the database's clock has jumped, another node may have taken this one for gone.
-	if away || news.Fleet != n.news.Fleet || news.Now-n.news.Now > outage.Milliseconds() {
+	if leap := time.Duration(news.Now-n.news.Now)*time.Millisecond - now.Sub(n.heard); n.news.Now != 0 && leap > outage {
+		n.jump, n.jumpEnds = n.jump+leap, now.Add(regroup)
+	} else if now.After(n.jumpEnds) {
+		n.jump = 0
+	}
+	// Another node may have taken this one for gone, and its write can come after this one's first review.
+	if now.Before(n.sureAt) || news.Fleet != n.news.Fleet {
 		n.reviews++
 	}
 	// The node was silent for a day, or the database was restored, or someone deleted a lock's row.
