@@ -30,10 +30,6 @@ func peakMegabytes(pid int) float64 {
 	return float64(status.VmHWM) / 1e6
 }
 
-func (s *site) cpuTimes() (server, client time.Duration) {
-	return cpuTime(s.server.Local.PID()), cpuTime(os.Getpid())
-}
-
 func printCosts(s *site) error {
 	_, config, err := s.migrated(smallTable)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"os"
 	"regexp"
 	"slices"
 	"time"
@@ -19,7 +20,7 @@ func measureLocks(s *site) error {
 		return fmt.Errorf("-only: %w", err)
 	}
 	works := slices.DeleteFunc(allWork(), func(w work) bool {
-		return !wanted.MatchString(w.name) || (w.name == oldRecipe && *recipe == "")
+		return !wanted.MatchString(w.name) || (w.name == oldRecipe && *recipe == "") || (*delay > 0 && (w.name == thisBuild || w.name == lastBuild))
 	})
 	results, err := measureAll(s, works)
 	if err != nil {
@@ -42,16 +43,15 @@ type result struct {
 	latencies []time.Duration
 	serverCPU time.Duration
 	clientCPU time.Duration
-	// steps counts each client's operations, so that a turn goes on to new rows.
-	steps []int
+	steps     []int
 }
 
 // measureAll gives every series a turn in each round, so that a slow spell of the machine hits them alike.
 func measureAll(s *site, works []work) (map[series]*result, error) {
-	operations := map[string]operation{}
+	runners := map[string]runner{}
 	for _, w := range works {
 		var err error
-		if operations[w.name], err = w.prepare(s, w.locks); err != nil {
+		if runners[w.name], err = w.prepare(s, w.locks); err != nil {
 			return nil, fmt.Errorf("preparing %q: %w", w.name, err)
 		}
 	}
@@ -66,7 +66,7 @@ func measureAll(s *site, works []work) (map[series]*result, error) {
 					r = &result{steps: make([]int, clients)}
 					results[series{w.name, clients}] = r
 				}
-				if err := r.takeTurn(s, w, operations[w.name]); err != nil {
+				if err := r.takeTurn(s, w, runners[w.name]); err != nil {
 					return nil, fmt.Errorf("%q with %d clients: %w", w.name, clients, err)
 				}
 				if round == 0 { // it only warms connections and caches
@@ -79,17 +79,28 @@ func measureAll(s *site, works []work) (map[series]*result, error) {
 	return results, nil
 }
 
-func (r *result) takeTurn(s *site, w work, operate operation) error {
-	clients := len(r.steps)
-	latencies := make([][]time.Duration, clients)
+func (r *result) takeTurn(s *site, w work, clients runner) error {
+	server := s.server.Local.PID()
+	serverBefore, clientBefore, start := cpuTime(server), cpuTime(clients.pid()), time.Now()
+	latencies, err := clients.run(w, r.steps)
+	r.rates = append(r.rates, float64(len(latencies))/time.Since(start).Seconds())
+	r.serverCPU += cpuTime(server) - serverBefore
+	r.clientCPU += cpuTime(clients.pid()) - clientBefore
+	r.latencies = append(r.latencies, latencies...)
+	return err
+}
+
+func (operate operation) pid() int { return os.Getpid() }
+
+func (operate operation) run(w work, steps []int) ([]time.Duration, error) {
+	latencies := make([][]time.Duration, len(steps))
 	var running errgroup.Group
-	serverBefore, clientBefore := s.cpuTimes()
 	start := time.Now()
-	for client := range clients {
+	for client := range steps {
 		running.Go(func() error {
 			for began := time.Now(); began.Sub(start) < *turn; began = time.Now() {
-				r.steps[client]++
-				if err := operate(context.Background(), w.lockFor(client, clients, r.steps[client])); err != nil {
+				steps[client]++
+				if err := operate(context.Background(), w.lockFor(client, len(steps), steps[client])); err != nil {
 					return err
 				}
 				latencies[client] = append(latencies[client], time.Since(began))
@@ -98,12 +109,5 @@ func (r *result) takeTurn(s *site, w work, operate operation) error {
 		})
 	}
 	err := running.Wait()
-	elapsed := time.Since(start)
-	server, client := s.cpuTimes()
-	r.serverCPU += server - serverBefore
-	r.clientCPU += client - clientBefore
-	all := slices.Concat(latencies...)
-	r.latencies = append(r.latencies, all...)
-	r.rates = append(r.rates, float64(len(all))/elapsed.Seconds())
-	return err
+	return slices.Concat(latencies...), err
 }

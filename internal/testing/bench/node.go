@@ -25,9 +25,9 @@ const nodeVariable = "DBLOCK_BENCH_NODE"
 
 const poolSize = 10
 
-// A node is a scheduler, dblock's or Quartz's, in a process of its own.
+// A node is a process that answers each line with a line.
 //
-// It reads lines. "COUNT EXPRESSION" gives it that many empty jobs on that schedule, and an empty line nothing.
+// Most are schedulers, dblock's or Quartz's. "COUNT EXPRESSION" gives one that many empty jobs on that schedule, and an empty line nothing.
 // It answers each with the runs that have ended since its last answer, as "JOB:START" in epoch milliseconds.
 type node struct {
 	cmd     *exec.Cmd

@@ -26,7 +26,7 @@ func printRates(works []work, results map[series]*result) {
 func printRatios(results map[series]*result) {
 	fmt.Println("\n| Work | Against | Clients | Median (range) |\n|---|---|--:|---|")
 	for _, pair := range [][2]string{
-		{lease, floor}, {lastLease, floor}, {lease, lastLease},
+		{lease, floor}, {thisBuild, floor}, {lastBuild, floor}, {thisBuild, lastBuild},
 		{lease, shedLock}, {refused, bareRefused}, {classic, oldRecipe}, {manyRows, fewRows},
 	} {
 		for _, clients := range clientCounts {

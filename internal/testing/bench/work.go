@@ -14,7 +14,15 @@ import (
 // unlock. It fails if it does not get the answer that it is meant to measure.
 type operation func(ctx context.Context, lock string) error
 
-type preparation func(s *site, locks int) (operation, error)
+// A runner has clients repeat an operation for one turn.
+type runner interface {
+	// run returns how long each operation took. steps counts each client's, so that a turn goes on to new rows.
+	run(w work, steps []int) ([]time.Duration, error)
+	// pid is the process that the clients are in.
+	pid() int
+}
+
+type preparation func(s *site, locks int) (runner, error)
 
 type work struct {
 	name string
@@ -26,7 +34,8 @@ type work struct {
 const (
 	floor       = "floor: two bare UPDATEs"
 	lease       = "dblock: Acquire, Release"
-	lastLease   = "the last release's procedures: Acquire, Release"
+	thisBuild   = "a program built with this dblock"
+	lastBuild   = "a program built with the last release"
 	shedLock    = "ShedLock's statements"
 	refused     = "dblock: refused"
 	bareRefused = "bare UPDATE: refused"
@@ -40,7 +49,8 @@ func allWork() []work {
 	return []work{
 		{floor, 0, prepareFloor},
 		{lease, 0, withClient(acquireAndRelease)},
-		{lastLease, 0, prepareLastRelease},
+		{thisBuild, 0, prepareThisBuild},
+		{lastBuild, 0, prepareLastBuild},
 		{shedLock, 0, prepareShedLock},
 		{"dblock: Do", 0, withClient(do)},
 		{"dblock: DoTick, with history", 0, withClient(doRun)},
@@ -69,17 +79,11 @@ func (w work) lockFor(client, clients, n int) string {
 func key(lock string) dblock.Key { return dblock.Key{Type: "bench", ID: lock} }
 
 func withClient(use func(context.Context, *dblock.Client, dblock.Key) error) preparation {
-	return func(s *site, rows int) (operation, error) {
+	return func(s *site, rows int) (runner, error) {
 		db, _, err := s.migrated(max(rows, smallTable))
 		locks := dblock.New(db)
-		return func(ctx context.Context, lock string) error { return use(ctx, locks, key(lock)) }, err
+		return operation(func(ctx context.Context, lock string) error { return use(ctx, locks, key(lock)) }), err
 	}
-}
-
-func prepareLastRelease(s *site, _ int) (operation, error) {
-	db, _, err := s.lastRelease(smallTable)
-	locks := dblock.New(db)
-	return func(ctx context.Context, lock string) error { return acquireAndRelease(ctx, locks, key(lock)) }, err
 }
 
 func acquireAndRelease(ctx context.Context, locks *dblock.Client, key dblock.Key) error {
@@ -108,17 +112,17 @@ func lockAndUnlock(ctx context.Context, locks *dblock.Client, key dblock.Key) er
 	return lock.Unlock(ctx)
 }
 
-func prepareRefusal(s *site, _ int) (operation, error) {
+func prepareRefusal(s *site, _ int) (runner, error) {
 	db, _, err := s.migrated(smallTable)
 	if err != nil {
 		return nil, err
 	}
 	locks := dblock.New(db)
 	_, err = locks.Acquire(context.Background(), key("0"), dblock.WithTTL(24*time.Hour))
-	return func(ctx context.Context, _ string) error {
+	return operation(func(ctx context.Context, _ string) error {
 		if _, err := locks.Acquire(ctx, key("0")); !errors.Is(err, dblock.ErrHeld) {
 			return errors.Join(fmt.Errorf("%q was not refused", key("0")), err)
 		}
 		return nil
-	}, err
+	}), err
 }

@@ -26,7 +26,7 @@ const (
 // Source is a folder with the release's files. Tests share it, and must not change it.
 func Source(t testing.TB) string {
 	t.Helper()
-	folder, err := built()
+	folder, err := Build()
 	require.NoError(t, err)
 	return folder
 }
@@ -46,8 +46,8 @@ func Install(t testing.TB, db *testdb.Database) {
 	require.NoError(t, err, "%s", output)
 }
 
-// built works in a folder of its own and then renames it, so that other processes see all or nothing.
-var built = sync.OnceValues(func() (string, error) {
+// Build is [Source] outside a test. It works in a folder of its own and then renames it, so that other processes see all or nothing.
+var Build = sync.OnceValues(func() (string, error) {
 	cache := filepath.Join(testdb.Root(), ".cache", "released")
 	folder := filepath.Join(cache, Commit)
 	if exists(folder) {
