@@ -37,12 +37,12 @@ func (n *node) start(s *step) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		r.returned, ended = true, n.clock.atMost()
+		n.cutShort = n.cutShort || n.work.Err() != nil
 	}, func(err error) {
 		cancel(nil)
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		n.running--
-		n.cutShort = n.cutShort || n.work.Err() != nil
 		if t.run = nil; err != nil {
 			t.wanted = true
 			if !grant.Tick.IsZero() {

@@ -44,7 +44,7 @@ type node struct {
 	// batches counts the calls under way, working their jobs, and claiming those of these that may begin a run.
 	batches, working, claiming int
 	running                    int
-	// cutShort is set once a run has outlasted ShutdownTimeout.
+	// cutShort is set once a job has outlasted ShutdownTimeout. One that was only being recorded then has not.
 	cutShort bool
 }
 
