@@ -58,24 +58,7 @@ BEGIN
         INTO v_status, v_previous, v_now, v_owner, v_until
         FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
 
-      IF v_previous IS NULL THEN
-        -- The new row is free: the UPDATE alone picks the winner, of a first use too.
-        BEGIN
-          DECLARE v_id_key CHAR(36) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT UUID();
-          /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
-          INSERT INTO config_log_quartz (id_key, target_type, target_id, token, changed_at,
-                                         expire_date, created_by, created_date, updated_by, updated_date)
-          VALUES (v_id_key, p_target_type, p_target_id, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) - 1,
-                  UTC_TIMESTAMP(6), NOW(), 'dblock', NOW(), 'dblock', NOW())
-          ON DUPLICATE KEY UPDATE token = token;
-        END;
-      ELSEIF v_status = 'acquired' THEN
-        SET v_token = v_previous;
-      ELSEIF v_until > v_now THEN
-        SET v_status = IFNULL(v_status, 'held'), v_token = NULL;
-      ELSEIF v_status IS NOT NULL THEN
-        SET v_token = NULL, v_until = NULL, v_owner = NULL;
-      ELSE
+      IF v_previous IS NOT NULL AND v_status IS NULL AND (v_until > v_now) IS NOT TRUE THEN
         -- A token is at least the clock, so that it still rises after a prune or a restore.
         SET v_token = GREATEST(v_previous + 1, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', v_now)),
             v_until = v_now + INTERVAL p_ttl_ms * 1000 MICROSECOND,
@@ -96,6 +79,23 @@ BEGIN
                      WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
                      THEN TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP(expire_date) SECOND END > v_now) IS NOT TRUE;
         SET v_status = IF(ROW_COUNT() = 1, 'acquired', NULL);
+      ELSEIF v_previous IS NULL THEN
+        -- The new row is free: the UPDATE alone picks the winner, of a first use too.
+        BEGIN
+          DECLARE v_id_key CHAR(36) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT UUID();
+          /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
+          INSERT INTO config_log_quartz (id_key, target_type, target_id, token, changed_at,
+                                         expire_date, created_by, created_date, updated_by, updated_date)
+          VALUES (v_id_key, p_target_type, p_target_id, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) - 1,
+                  UTC_TIMESTAMP(6), NOW(), 'dblock', NOW(), 'dblock', NOW())
+          ON DUPLICATE KEY UPDATE token = token;
+        END;
+      ELSEIF v_status = 'acquired' THEN
+        SET v_token = v_previous;
+      ELSEIF v_until > v_now THEN
+        SET v_status = IFNULL(v_status, 'held'), v_token = NULL;
+      ELSE
+        SET v_token = NULL, v_until = NULL, v_owner = NULL;
       END IF;
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
     UNTIL v_status IS NOT NULL END REPEAT;

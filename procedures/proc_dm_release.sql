@@ -11,7 +11,7 @@ CREATE PROCEDURE proc_dm_release(
 )
 MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
-  DECLARE v_joined, v_repeated, v_forced, v_lost, v_xa BOOLEAN DEFAULT FALSE;
+  DECLARE v_joined, v_lost BOOLEAN DEFAULT FALSE;
 
   IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
       AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
@@ -32,6 +32,7 @@ BEGIN
     DECLARE CONTINUE HANDLER FOR 1568 SET v_joined = TRUE;
     DECLARE EXIT HANDLER FOR SQLEXCEPTION
     BEGIN
+      DECLARE v_xa BOOLEAN DEFAULT FALSE;
       DECLARE CONTINUE HANDLER FOR 1399 SET v_xa = TRUE; -- only its caller can roll an XA transaction back
       ROLLBACK AND NO CHAIN NO RELEASE;
       IF v_xa AND v_lost THEN
@@ -64,12 +65,15 @@ BEGIN
       SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31004,
         MESSAGE_TEXT = 'dblock: the lease is lost, so the transaction was rolled back: stop, or acquire the lock again';
     ELSE
-      -- MAX makes a row where there is none. A lock that is gone counts as forced, since nothing shows that it was not.
-      SELECT MAX(token = p_token AND kind = 'lease' AND grant_state = 'released') IS TRUE,
-             MAX(IFNULL(dblock_forced_token >= p_token, FALSE)) IS NOT FALSE
-        INTO v_repeated, v_forced FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-      SELECT IF(v_repeated, 'released', 'lost') AS status, v_forced AND NOT v_repeated AS forced;
+      BEGIN
+        DECLARE v_repeated, v_forced BOOLEAN;
+        -- MAX makes a row where there is none. A lock that is gone counts as forced, since nothing shows that it was not.
+        SELECT MAX(token = p_token AND kind = 'lease' AND grant_state = 'released') IS TRUE,
+               MAX(IFNULL(dblock_forced_token >= p_token, FALSE)) IS NOT FALSE
+          INTO v_repeated, v_forced FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
+        IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+        SELECT IF(v_repeated, 'released', 'lost') AS status, v_forced AND NOT v_repeated AS forced;
+      END;
     END IF;
   END;
 END;

@@ -68,24 +68,7 @@ BEGIN
         INTO v_status, v_previous, v_now, v_owner, v_until
         FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
 
-      IF v_previous IS NULL THEN
-        -- The new row is free: the UPDATE alone picks the winner, of a first use too.
-        BEGIN
-          DECLARE v_id_key CHAR(36) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT UUID();
-          /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
-          INSERT INTO config_log_quartz (id_key, target_type, target_id, token, changed_at,
-                                         expire_date, created_by, created_date, updated_by, updated_date)
-          VALUES (v_id_key, p_target_type, p_target_id, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) - 1,
-                  UTC_TIMESTAMP(6), NOW(), 'dblock', NOW(), 'dblock', NOW())
-          ON DUPLICATE KEY UPDATE token = token;
-        END;
-      ELSEIF v_status = 'acquired' THEN
-        SET v_token = v_previous;
-      ELSEIF v_until > v_now THEN
-        SET v_status = IFNULL(v_status, 'held'), v_token = NULL;
-      ELSEIF v_status IS NOT NULL THEN
-        SET v_token = NULL, v_until = NULL, v_owner = NULL;
-      ELSE
+      IF v_previous IS NOT NULL AND v_status IS NULL AND (v_until > v_now) IS NOT TRUE THEN
         -- A token is at least the clock, so that it still rises after a prune or a restore.
         SET v_token = GREATEST(v_previous + 1, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', v_now)),
             v_until = v_now + INTERVAL p_ttl_ms * 1000 MICROSECOND,
@@ -106,6 +89,23 @@ BEGIN
                      WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
                      THEN TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP(expire_date) SECOND END > v_now) IS NOT TRUE;
         SET v_status = IF(ROW_COUNT() = 1, 'acquired', NULL);
+      ELSEIF v_previous IS NULL THEN
+        -- The new row is free: the UPDATE alone picks the winner, of a first use too.
+        BEGIN
+          DECLARE v_id_key CHAR(36) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT UUID();
+          /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
+          INSERT INTO config_log_quartz (id_key, target_type, target_id, token, changed_at,
+                                         expire_date, created_by, created_date, updated_by, updated_date)
+          VALUES (v_id_key, p_target_type, p_target_id, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) - 1,
+                  UTC_TIMESTAMP(6), NOW(), 'dblock', NOW(), 'dblock', NOW())
+          ON DUPLICATE KEY UPDATE token = token;
+        END;
+      ELSEIF v_status = 'acquired' THEN
+        SET v_token = v_previous;
+      ELSEIF v_until > v_now THEN
+        SET v_status = IFNULL(v_status, 'held'), v_token = NULL;
+      ELSE
+        SET v_token = NULL, v_until = NULL, v_owner = NULL;
       END IF;
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
     UNTIL v_status IS NOT NULL END REPEAT;
@@ -751,7 +751,7 @@ CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_release(
 )
 MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 4'
 BEGIN
-  DECLARE v_joined, v_repeated, v_forced, v_lost, v_xa BOOLEAN DEFAULT FALSE;
+  DECLARE v_joined, v_lost BOOLEAN DEFAULT FALSE;
 
   IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
       AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
@@ -772,6 +772,7 @@ BEGIN
     DECLARE CONTINUE HANDLER FOR 1568 SET v_joined = TRUE;
     DECLARE EXIT HANDLER FOR SQLEXCEPTION
     BEGIN
+      DECLARE v_xa BOOLEAN DEFAULT FALSE;
       DECLARE CONTINUE HANDLER FOR 1399 SET v_xa = TRUE; -- only its caller can roll an XA transaction back
       ROLLBACK AND NO CHAIN NO RELEASE;
       IF v_xa AND v_lost THEN
@@ -804,12 +805,15 @@ BEGIN
       SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31004,
         MESSAGE_TEXT = 'dblock: the lease is lost, so the transaction was rolled back: stop, or acquire the lock again';
     ELSE
-      -- MAX makes a row where there is none. A lock that is gone counts as forced, since nothing shows that it was not.
-      SELECT MAX(token = p_token AND kind = 'lease' AND grant_state = 'released') IS TRUE,
-             MAX(IFNULL(dblock_forced_token >= p_token, FALSE)) IS NOT FALSE
-        INTO v_repeated, v_forced FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-      SELECT IF(v_repeated, 'released', 'lost') AS status, v_forced AND NOT v_repeated AS forced;
+      BEGIN
+        DECLARE v_repeated, v_forced BOOLEAN;
+        -- MAX makes a row where there is none. A lock that is gone counts as forced, since nothing shows that it was not.
+        SELECT MAX(token = p_token AND kind = 'lease' AND grant_state = 'released') IS TRUE,
+               MAX(IFNULL(dblock_forced_token >= p_token, FALSE)) IS NOT FALSE
+          INTO v_repeated, v_forced FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
+        IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+        SELECT IF(v_repeated, 'released', 'lost') AS status, v_forced AND NOT v_repeated AS forced;
+      END;
     END IF;
   END;
 END;

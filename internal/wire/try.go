@@ -122,7 +122,17 @@ func (t *try) fail(err error, sent bool) *Failure {
 	return f
 }
 
+// growStack gives a new goroutine the stack that the driver needs, in one step and while
+// there is nothing to copy. Growing it on the way down is a tenth of the client's work.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [10 << 10]byte
+	return frame[i]
+}
+
 func (t *try) run() {
+	growStack(0)
 	l := t.line
 	r, share := ordinary, 1
 	switch {
