@@ -61,12 +61,12 @@ BEGIN
     -- This finds the rows that nobody has locked. DISTINCT makes the numbers a copy, which keeps FOR UPDATE off dblock_cells.
     -- The second set of bits is for the jobs that start a new record of skips, and had one before.
     /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
-    SELECT BIT_OR(1 << n), BIT_OR((dblock_skip_no > 0 AND dblock_skip_no < CAST(MID(p_skip_nos, n * 20 + 1, 20) AS SIGNED)) << n)
+    SELECT BIT_OR(1 << dblock_n), BIT_OR((dblock_skip_no > 0 AND dblock_skip_no < CAST(MID(p_skip_nos, dblock_n * 20 + 1, 20) AS SIGNED)) << dblock_n)
       INTO v_open, v_new_skips
-      FROM (SELECT DISTINCT n FROM dblock_cells WHERE n < p_count) AS batch
+      FROM (SELECT DISTINCT dblock_n FROM dblock_cells WHERE dblock_n < p_count) AS batch
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
+         ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+     WHERE dblock_revision = CAST(MID(p_revisions, dblock_n * 20 + 1, 20) AS SIGNED)
       /*!80001 FOR UPDATE SKIP LOCKED */ /*M!100600 FOR UPDATE SKIP LOCKED */;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 
@@ -78,8 +78,8 @@ BEGIN
              dblock_skip_ticks, dblock_skip_reason, dblock_skip_timetable
         FROM dblock_cells
         STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-           ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-       WHERE n < p_count AND v_new_skips >> n & 1
+           ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+       WHERE dblock_n < p_count AND v_new_skips >> dblock_n & 1
       ON DUPLICATE KEY UPDATE skip_no = VALUES(skip_no), first_ms = VALUES(first_ms), last_ms = VALUES(last_ms),
                               ticks = VALUES(ticks), reason = VALUES(reason), timetable = VALUES(timetable);
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
@@ -91,71 +91,71 @@ BEGIN
         /*M!100102 SET STATEMENT sql_safe_updates = OFF FOR */ -- MariaDB takes the walk through the batch for a full scan
         UPDATE dblock_cells FORCE INDEX (PRIMARY)
           STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-             ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+             ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
            SET dblock_revision = p_revision,
-               dblock_schedule = RTRIM(MID(p_schedules, n * v_schedule + 1, v_schedule)),
-               dblock_zone = RTRIM(MID(p_zones, n * v_zone + 1, v_zone)),
-               dblock_max_late_ms = NULLIF(CAST(MID(p_max_late_ms, n * 20 + 1, 20) AS SIGNED), -1),
-               dblock_plan = RTRIM(MID(p_plans, n * v_plan + 1, v_plan)),
-               dblock_decider = CAST(MID(p_deciders, n * 20 + 1, 20) AS SIGNED),
-               dblock_accounted_ms = CAST(MID(p_accounted_ms, n * 20 + 1, 20) AS SIGNED),
-               dblock_next_ms = NULLIF(CAST(MID(p_next_ms, n * 20 + 1, 20) AS SIGNED), -1),
-               dblock_wake_ms = CAST(MID(p_wake_ms, n * 20 + 1, 20) AS SIGNED),
-               tick_max_attempts = CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED),
-               dblock_triggers = NULLIF(RTRIM(MID(p_triggers, n * v_triggers + 1, v_triggers)), ''),
-               dblock_skip_no = CAST(MID(p_skip_nos, n * 20 + 1, 20) AS SIGNED),
-               dblock_skip_first_ms = NULLIF(CAST(MID(p_skip_first_ms, n * 20 + 1, 20) AS SIGNED), -1),
-               dblock_skip_last_ms = NULLIF(CAST(MID(p_skip_last_ms, n * 20 + 1, 20) AS SIGNED), -1),
-               dblock_skip_ticks = CAST(MID(p_skip_ticks, n * 20 + 1, 20) AS SIGNED),
-               dblock_skip_reason = RTRIM(MID(p_skip_reasons, n * v_reason + 1, v_reason)),
-               dblock_skip_timetable = RTRIM(MID(p_skip_timetables, n * v_timetable + 1, v_timetable))
-         WHERE n < p_count AND v_open >> n & 1
-           AND dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
-           AND IFNULL(last_tick_ms, -1) = CAST(MID(p_last_ticks, n * 20 + 1, 20) AS SIGNED)
-           AND tick_attempts = CAST(MID(p_tick_attempts, n * 20 + 1, 20) AS SIGNED);
+               dblock_schedule = RTRIM(MID(p_schedules, dblock_n * v_schedule + 1, v_schedule)),
+               dblock_zone = RTRIM(MID(p_zones, dblock_n * v_zone + 1, v_zone)),
+               dblock_max_late_ms = NULLIF(CAST(MID(p_max_late_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+               dblock_plan = RTRIM(MID(p_plans, dblock_n * v_plan + 1, v_plan)),
+               dblock_decider = CAST(MID(p_deciders, dblock_n * 20 + 1, 20) AS SIGNED),
+               dblock_accounted_ms = CAST(MID(p_accounted_ms, dblock_n * 20 + 1, 20) AS SIGNED),
+               dblock_next_ms = NULLIF(CAST(MID(p_next_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+               dblock_wake_ms = CAST(MID(p_wake_ms, dblock_n * 20 + 1, 20) AS SIGNED),
+               tick_max_attempts = CAST(MID(p_max_attempts, dblock_n * 20 + 1, 20) AS SIGNED),
+               dblock_triggers = NULLIF(RTRIM(MID(p_triggers, dblock_n * v_triggers + 1, v_triggers)), ''),
+               dblock_skip_no = CAST(MID(p_skip_nos, dblock_n * 20 + 1, 20) AS SIGNED),
+               dblock_skip_first_ms = NULLIF(CAST(MID(p_skip_first_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+               dblock_skip_last_ms = NULLIF(CAST(MID(p_skip_last_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+               dblock_skip_ticks = CAST(MID(p_skip_ticks, dblock_n * 20 + 1, 20) AS SIGNED),
+               dblock_skip_reason = RTRIM(MID(p_skip_reasons, dblock_n * v_reason + 1, v_reason)),
+               dblock_skip_timetable = RTRIM(MID(p_skip_timetables, dblock_n * v_timetable + 1, v_timetable))
+         WHERE dblock_n < p_count AND v_open >> dblock_n & 1
+           AND dblock_revision = CAST(MID(p_revisions, dblock_n * 20 + 1, 20) AS SIGNED)
+           AND IFNULL(last_tick_ms, -1) = CAST(MID(p_last_ticks, dblock_n * 20 + 1, 20) AS SIGNED)
+           AND tick_attempts = CAST(MID(p_tick_attempts, dblock_n * 20 + 1, 20) AS SIGNED);
         IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
       ELSE
         -- The same, row by row: in MySQL 5.7, a join's UPDATE writes garbage to a table whose key is this long.
         BEGIN
-          DECLARE n INT DEFAULT 0;
-          WHILE n < p_count DO
-            IF v_open >> n & 1 THEN
+          DECLARE dblock_n INT DEFAULT 0;
+          WHILE dblock_n < p_count DO
+            IF v_open >> dblock_n & 1 THEN
               SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
               UPDATE config_log_quartz
                  SET dblock_revision = p_revision,
-                     dblock_schedule = RTRIM(MID(p_schedules, n * v_schedule + 1, v_schedule)),
-                     dblock_zone = RTRIM(MID(p_zones, n * v_zone + 1, v_zone)),
-                     dblock_max_late_ms = NULLIF(CAST(MID(p_max_late_ms, n * 20 + 1, 20) AS SIGNED), -1),
-                     dblock_plan = RTRIM(MID(p_plans, n * v_plan + 1, v_plan)),
-                     dblock_decider = CAST(MID(p_deciders, n * 20 + 1, 20) AS SIGNED),
-                     dblock_accounted_ms = CAST(MID(p_accounted_ms, n * 20 + 1, 20) AS SIGNED),
-                     dblock_next_ms = NULLIF(CAST(MID(p_next_ms, n * 20 + 1, 20) AS SIGNED), -1),
-                     dblock_wake_ms = CAST(MID(p_wake_ms, n * 20 + 1, 20) AS SIGNED),
-                     tick_max_attempts = CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED),
-                     dblock_triggers = NULLIF(RTRIM(MID(p_triggers, n * v_triggers + 1, v_triggers)), ''),
-                     dblock_skip_no = CAST(MID(p_skip_nos, n * 20 + 1, 20) AS SIGNED),
-                     dblock_skip_first_ms = NULLIF(CAST(MID(p_skip_first_ms, n * 20 + 1, 20) AS SIGNED), -1),
-                     dblock_skip_last_ms = NULLIF(CAST(MID(p_skip_last_ms, n * 20 + 1, 20) AS SIGNED), -1),
-                     dblock_skip_ticks = CAST(MID(p_skip_ticks, n * 20 + 1, 20) AS SIGNED),
-                     dblock_skip_reason = RTRIM(MID(p_skip_reasons, n * v_reason + 1, v_reason)),
-                     dblock_skip_timetable = RTRIM(MID(p_skip_timetables, n * v_timetable + 1, v_timetable))
-               WHERE target_type = MID(p_types, n * v_type + 1, v_type) AND target_id = MID(p_ids, n * v_id + 1, v_id)
-                 AND dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
-                 AND IFNULL(last_tick_ms, -1) = CAST(MID(p_last_ticks, n * 20 + 1, 20) AS SIGNED)
-                 AND tick_attempts = CAST(MID(p_tick_attempts, n * 20 + 1, 20) AS SIGNED);
+                     dblock_schedule = RTRIM(MID(p_schedules, dblock_n * v_schedule + 1, v_schedule)),
+                     dblock_zone = RTRIM(MID(p_zones, dblock_n * v_zone + 1, v_zone)),
+                     dblock_max_late_ms = NULLIF(CAST(MID(p_max_late_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+                     dblock_plan = RTRIM(MID(p_plans, dblock_n * v_plan + 1, v_plan)),
+                     dblock_decider = CAST(MID(p_deciders, dblock_n * 20 + 1, 20) AS SIGNED),
+                     dblock_accounted_ms = CAST(MID(p_accounted_ms, dblock_n * 20 + 1, 20) AS SIGNED),
+                     dblock_next_ms = NULLIF(CAST(MID(p_next_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+                     dblock_wake_ms = CAST(MID(p_wake_ms, dblock_n * 20 + 1, 20) AS SIGNED),
+                     tick_max_attempts = CAST(MID(p_max_attempts, dblock_n * 20 + 1, 20) AS SIGNED),
+                     dblock_triggers = NULLIF(RTRIM(MID(p_triggers, dblock_n * v_triggers + 1, v_triggers)), ''),
+                     dblock_skip_no = CAST(MID(p_skip_nos, dblock_n * 20 + 1, 20) AS SIGNED),
+                     dblock_skip_first_ms = NULLIF(CAST(MID(p_skip_first_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+                     dblock_skip_last_ms = NULLIF(CAST(MID(p_skip_last_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+                     dblock_skip_ticks = CAST(MID(p_skip_ticks, dblock_n * 20 + 1, 20) AS SIGNED),
+                     dblock_skip_reason = RTRIM(MID(p_skip_reasons, dblock_n * v_reason + 1, v_reason)),
+                     dblock_skip_timetable = RTRIM(MID(p_skip_timetables, dblock_n * v_timetable + 1, v_timetable))
+               WHERE target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+                 AND dblock_revision = CAST(MID(p_revisions, dblock_n * 20 + 1, 20) AS SIGNED)
+                 AND IFNULL(last_tick_ms, -1) = CAST(MID(p_last_ticks, dblock_n * 20 + 1, 20) AS SIGNED)
+                 AND tick_attempts = CAST(MID(p_tick_attempts, dblock_n * 20 + 1, 20) AS SIGNED);
               IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
             END IF;
-            SET n = n + 1;
+            SET dblock_n = dblock_n + 1;
           END WHILE;
         END;
       END IF;
     END IF;
 
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT n FROM dblock_cells
+    SELECT dblock_n AS n FROM dblock_cells
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE n < p_count AND dblock_revision = p_revision;
+         ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+     WHERE dblock_n < p_count AND dblock_revision = p_revision;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
   END;
 END;

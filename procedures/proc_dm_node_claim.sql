@@ -52,11 +52,11 @@ BEGIN
 
     -- This finds the rows that nobody has locked. DISTINCT makes the numbers a copy, which keeps FOR UPDATE off dblock_cells.
     /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
-    SELECT BIT_OR(1 << n) INTO v_open
-      FROM (SELECT DISTINCT n FROM dblock_cells WHERE n < p_count) AS batch
+    SELECT BIT_OR(1 << dblock_n) INTO v_open
+      FROM (SELECT DISTINCT dblock_n FROM dblock_cells WHERE dblock_n < p_count) AS batch
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
+         ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+     WHERE token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) AND dblock_revision = CAST(MID(p_revisions, dblock_n * 20 + 1, 20) AS SIGNED)
       /*!80001 FOR UPDATE SKIP LOCKED */ /*M!100600 FOR UPDATE SKIP LOCKED */;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 
@@ -70,8 +70,8 @@ BEGIN
              run_owner, run_started_at, run_ended_at, REPLACE(run_outcome, 'running', 'abandoned'), run_detail
         FROM dblock_cells
         STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-           ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-       WHERE n < p_count AND v_open >> n & 1 AND l.token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND run_outcome IS NOT NULL
+           ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+       WHERE dblock_n < p_count AND v_open >> dblock_n & 1 AND l.token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) AND run_outcome IS NOT NULL
       ON DUPLICATE KEY UPDATE
         evicted_tick_ms = IF(VALUES(token) > dblock_runs.token AND VALUES(run_no) <> dblock_runs.run_no
                                AND dblock_runs.tick_ms > IFNULL(dblock_runs.evicted_tick_ms, -1), dblock_runs.tick_ms, dblock_runs.evicted_tick_ms),
@@ -90,75 +90,75 @@ BEGIN
         /*M!100102 SET STATEMENT sql_safe_updates = OFF FOR */ -- MariaDB takes the walk through the batch for a full scan
         UPDATE dblock_cells FORCE INDEX (PRIMARY)
           STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-             ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-           SET token = GREATEST(CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
-               run_token = GREATEST(CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
+             ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+           SET token = GREATEST(CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
+               run_token = GREATEST(CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
                kind = 'lease', grant_state = 'current', owner = v_owner, request_id = v_request, granted_at = v_now, changed_at = v_now,
-               expires_at = v_now + INTERVAL CAST(MID(p_ttl_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND,
-               expire_date = FROM_UNIXTIME(LEAST((v_now_us DIV 1000 + CAST(MID(p_ttl_ms, n * 20 + 1, 20) AS SIGNED)) DIV 1000 + 1, 2147483647)),
+               expires_at = v_now + INTERVAL CAST(MID(p_ttl_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND,
+               expire_date = FROM_UNIXTIME(LEAST((v_now_us DIV 1000 + CAST(MID(p_ttl_ms, dblock_n * 20 + 1, 20) AS SIGNED)) DIV 1000 + 1, 2147483647)),
                lock_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
                run_no = run_no + 1, run_owner = v_owner, run_started_at = v_now, run_ended_at = NULL, run_outcome = 'running', run_detail = NULL,
-               run_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED), last_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED),
-               run_attempt = CAST(MID(p_attempts, n * 20 + 1, 20) AS SIGNED), tick_attempts = CAST(MID(p_attempts, n * 20 + 1, 20) AS SIGNED),
-               tick_max_attempts = CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED), tick_succeeded = FALSE,
-               dblock_accounted_ms = GREATEST(dblock_accounted_ms, CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED)),
-               dblock_next_ms = NULLIF(CAST(MID(p_next_ms, n * 20 + 1, 20) AS SIGNED), -1),
-               dblock_wake_ms = CAST(MID(p_wake_ms, n * 20 + 1, 20) AS SIGNED), dblock_revision = dblock_revision + 1
-         WHERE n < p_count AND v_open >> n & 1
-           AND token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
-           AND IFNULL(run_outcome + 0, -1) = CAST(MID(p_outcomes, n * 20 + 1, 20) AS SIGNED)
+               run_tick_ms = CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED), last_tick_ms = CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED),
+               run_attempt = CAST(MID(p_attempts, dblock_n * 20 + 1, 20) AS SIGNED), tick_attempts = CAST(MID(p_attempts, dblock_n * 20 + 1, 20) AS SIGNED),
+               tick_max_attempts = CAST(MID(p_max_attempts, dblock_n * 20 + 1, 20) AS SIGNED), tick_succeeded = FALSE,
+               dblock_accounted_ms = GREATEST(dblock_accounted_ms, CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED)),
+               dblock_next_ms = NULLIF(CAST(MID(p_next_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+               dblock_wake_ms = CAST(MID(p_wake_ms, dblock_n * 20 + 1, 20) AS SIGNED), dblock_revision = dblock_revision + 1
+         WHERE dblock_n < p_count AND v_open >> dblock_n & 1
+           AND token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) AND dblock_revision = CAST(MID(p_revisions, dblock_n * 20 + 1, 20) AS SIGNED)
+           AND IFNULL(run_outcome + 0, -1) = CAST(MID(p_outcomes, dblock_n * 20 + 1, 20) AS SIGNED)
            AND pause_reason IS NULL AND (LOCATE(v_digest, dblock_void) > 0) IS NOT TRUE
-           AND IF(last_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED),
-                  NOT tick_succeeded AND tick_attempts < CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED),
-                  CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED) BETWEEN GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) + 1 AND v_now_us DIV 1000)
+           AND IF(last_tick_ms = CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED),
+                  NOT tick_succeeded AND tick_attempts < CAST(MID(p_max_attempts, dblock_n * 20 + 1, 20) AS SIGNED),
+                  CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED) BETWEEN GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) + 1 AND v_now_us DIV 1000)
            AND IF(kind = 'lease' OR updated_by = 'dblock', expires_at > v_now,
                   UNIX_TIMESTAMP(expire_date) > GREATEST(IFNULL(UNIX_TIMESTAMP(updated_date), 0), v_now_us DIV 1000000)) IS NOT TRUE;
         IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
       ELSE
         -- The same, row by row: in MySQL 5.7, a join's UPDATE writes garbage to a table whose key is this long.
         BEGIN
-          DECLARE n INT DEFAULT 0;
-          WHILE n < p_count DO
-            IF v_open >> n & 1 THEN
+          DECLARE dblock_n INT DEFAULT 0;
+          WHILE dblock_n < p_count DO
+            IF v_open >> dblock_n & 1 THEN
               SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
               UPDATE config_log_quartz
-                 SET token = GREATEST(CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
-                     run_token = GREATEST(CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
+                 SET token = GREATEST(CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
+                     run_token = GREATEST(CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
                      kind = 'lease', grant_state = 'current', owner = v_owner, request_id = v_request, granted_at = v_now, changed_at = v_now,
-                     expires_at = v_now + INTERVAL CAST(MID(p_ttl_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND,
-                     expire_date = FROM_UNIXTIME(LEAST((v_now_us DIV 1000 + CAST(MID(p_ttl_ms, n * 20 + 1, 20) AS SIGNED)) DIV 1000 + 1, 2147483647)),
+                     expires_at = v_now + INTERVAL CAST(MID(p_ttl_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND,
+                     expire_date = FROM_UNIXTIME(LEAST((v_now_us DIV 1000 + CAST(MID(p_ttl_ms, dblock_n * 20 + 1, 20) AS SIGNED)) DIV 1000 + 1, 2147483647)),
                      lock_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
                      run_no = run_no + 1, run_owner = v_owner, run_started_at = v_now, run_ended_at = NULL, run_outcome = 'running', run_detail = NULL,
-                     run_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED), last_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED),
-                     run_attempt = CAST(MID(p_attempts, n * 20 + 1, 20) AS SIGNED), tick_attempts = CAST(MID(p_attempts, n * 20 + 1, 20) AS SIGNED),
-                     tick_max_attempts = CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED), tick_succeeded = FALSE,
-                     dblock_accounted_ms = GREATEST(dblock_accounted_ms, CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED)),
-                     dblock_next_ms = NULLIF(CAST(MID(p_next_ms, n * 20 + 1, 20) AS SIGNED), -1),
-                     dblock_wake_ms = CAST(MID(p_wake_ms, n * 20 + 1, 20) AS SIGNED), dblock_revision = dblock_revision + 1
-               WHERE target_type = MID(p_types, n * v_type + 1, v_type) AND target_id = MID(p_ids, n * v_id + 1, v_id)
-                 AND token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
-                 AND IFNULL(run_outcome + 0, -1) = CAST(MID(p_outcomes, n * 20 + 1, 20) AS SIGNED)
+                     run_tick_ms = CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED), last_tick_ms = CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED),
+                     run_attempt = CAST(MID(p_attempts, dblock_n * 20 + 1, 20) AS SIGNED), tick_attempts = CAST(MID(p_attempts, dblock_n * 20 + 1, 20) AS SIGNED),
+                     tick_max_attempts = CAST(MID(p_max_attempts, dblock_n * 20 + 1, 20) AS SIGNED), tick_succeeded = FALSE,
+                     dblock_accounted_ms = GREATEST(dblock_accounted_ms, CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED)),
+                     dblock_next_ms = NULLIF(CAST(MID(p_next_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+                     dblock_wake_ms = CAST(MID(p_wake_ms, dblock_n * 20 + 1, 20) AS SIGNED), dblock_revision = dblock_revision + 1
+               WHERE target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+                 AND token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) AND dblock_revision = CAST(MID(p_revisions, dblock_n * 20 + 1, 20) AS SIGNED)
+                 AND IFNULL(run_outcome + 0, -1) = CAST(MID(p_outcomes, dblock_n * 20 + 1, 20) AS SIGNED)
                  AND pause_reason IS NULL AND (LOCATE(v_digest, dblock_void) > 0) IS NOT TRUE
-                 AND IF(last_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED),
-                        NOT tick_succeeded AND tick_attempts < CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED),
-                        CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED) BETWEEN GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) + 1 AND v_now_us DIV 1000)
+                 AND IF(last_tick_ms = CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED),
+                        NOT tick_succeeded AND tick_attempts < CAST(MID(p_max_attempts, dblock_n * 20 + 1, 20) AS SIGNED),
+                        CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED) BETWEEN GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) + 1 AND v_now_us DIV 1000)
                  AND IF(kind = 'lease' OR updated_by = 'dblock', expires_at > v_now,
                         UNIX_TIMESTAMP(expire_date) > GREATEST(IFNULL(UNIX_TIMESTAMP(updated_date), 0), v_now_us DIV 1000000)) IS NOT TRUE;
               IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
             END IF;
-            SET n = n + 1;
+            SET dblock_n = dblock_n + 1;
           END WHILE;
         END;
       END IF;
     END IF;
 
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT n, token, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', expires_at) DIV 1000 AS expires_ms,
+    SELECT dblock_n AS n, token, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', expires_at) DIV 1000 AS expires_ms,
            TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS now_ms
       FROM dblock_cells
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE n < p_count AND request_id = v_request AND grant_state = 'current';
+         ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+     WHERE dblock_n < p_count AND request_id = v_request AND grant_state = 'current';
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
   END;
 END;

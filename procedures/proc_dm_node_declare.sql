@@ -44,27 +44,27 @@ BEGIN
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
     WHILE v_cells < 64 DO
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      INSERT INTO dblock_cells (n) VALUES (v_cells), (v_cells + 1), (v_cells + 2), (v_cells + 3) ON DUPLICATE KEY UPDATE n = n;
+      INSERT INTO dblock_cells (dblock_n) VALUES (v_cells), (v_cells + 1), (v_cells + 2), (v_cells + 3) ON DUPLICATE KEY UPDATE dblock_n = dblock_n;
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
       SET v_cells = v_cells + 4;
     END WHILE;
 
     -- A plain read finds the missing rows, a bit for each: inserting one that exists would wait for it.
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT BIT_OR(1 << n) INTO v_missing
+    SELECT BIT_OR(1 << dblock_n) INTO v_missing
       FROM dblock_cells
       LEFT JOIN config_log_quartz AS l
-        ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE n < p_count AND l.target_id IS NULL;
+        ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+     WHERE dblock_n < p_count AND l.target_id IS NULL;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
     IF v_missing > 0 THEN
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       INSERT INTO config_log_quartz (id_key, target_type, target_id, token, changed_at,
                                      expire_date, created_by, created_date, updated_by, updated_date)
-      SELECT CONCAT(LEFT(v_id_key, 34), LPAD(n, 2, '0')),
-             RTRIM(MID(p_types, n * v_type + 1, v_type)), RTRIM(MID(p_ids, n * v_id + 1, v_id)),
+      SELECT CONCAT(LEFT(v_id_key, 34), LPAD(dblock_n, 2, '0')),
+             RTRIM(MID(p_types, dblock_n * v_type + 1, v_type)), RTRIM(MID(p_ids, dblock_n * v_id + 1, v_id)),
              TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) - 1, UTC_TIMESTAMP(6), NOW(), 'dblock', NOW(), 'dblock', NOW()
-        FROM dblock_cells WHERE n < p_count AND v_missing >> n & 1
+        FROM dblock_cells WHERE dblock_n < p_count AND v_missing >> dblock_n & 1
       ON DUPLICATE KEY UPDATE token = token;
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
     END IF;
@@ -72,10 +72,10 @@ BEGIN
     IF p_node IS NOT NULL THEN
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       INSERT INTO dblock_node_jobs (target_type, target_id, node, job, since_ms, declared_ms, digest)
-      SELECT RTRIM(MID(p_types, n * v_type + 1, v_type)), RTRIM(MID(p_ids, n * v_id + 1, v_id)), p_node,
-             CAST(MID(p_jobs, n * 20 + 1, 20) AS SIGNED), CAST(MID(p_since_ms, n * 20 + 1, 20) AS SIGNED),
-             CAST(MID(p_declared_ms, n * 20 + 1, 20) AS SIGNED), CAST(MID(p_digests, n * 20 + 1, 20) AS SIGNED)
-        FROM dblock_cells WHERE n < p_count
+      SELECT RTRIM(MID(p_types, dblock_n * v_type + 1, v_type)), RTRIM(MID(p_ids, dblock_n * v_id + 1, v_id)), p_node,
+             CAST(MID(p_jobs, dblock_n * 20 + 1, 20) AS SIGNED), CAST(MID(p_since_ms, dblock_n * 20 + 1, 20) AS SIGNED),
+             CAST(MID(p_declared_ms, dblock_n * 20 + 1, 20) AS SIGNED), CAST(MID(p_digests, dblock_n * 20 + 1, 20) AS SIGNED)
+        FROM dblock_cells WHERE dblock_n < p_count
       ON DUPLICATE KEY UPDATE job = VALUES(job), since_ms = VALUES(since_ms), declared_ms = VALUES(declared_ms), digest = VALUES(digest);
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
     END IF;

@@ -34,10 +34,10 @@ BEGIN
 
     -- This finds the rows that nobody has locked. DISTINCT makes the numbers a copy, which keeps FOR UPDATE off dblock_cells.
     /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
-    SELECT BIT_OR(1 << n) INTO v_open
-      FROM (SELECT DISTINCT n FROM dblock_cells WHERE n < p_count) AS batch
+    SELECT BIT_OR(1 << dblock_n) INTO v_open
+      FROM (SELECT DISTINCT dblock_n FROM dblock_cells WHERE dblock_n < p_count) AS batch
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+         ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
       /*!80001 FOR UPDATE SKIP LOCKED */ /*M!100600 FOR UPDATE SKIP LOCKED */;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 
@@ -47,48 +47,48 @@ BEGIN
       /*M!100102 SET STATEMENT sql_safe_updates = OFF FOR */ -- MariaDB takes the walk through the batch for a full scan
       UPDATE dblock_cells FORCE INDEX (PRIMARY)
         STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-           ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+           ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
          SET grant_state = 'released', expires_at = DATE '1970-01-01', expire_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
              changed_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
-               TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
+               TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
              run_ended_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
-               TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
+               TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
              last_success_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
-               TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
+               TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
              run_outcome = 'succeeded', run_detail = NULL, tick_succeeded = tick_succeeded OR (run_tick_ms = last_tick_ms) IS TRUE
-       WHERE n < p_count AND v_open >> n & 1
-         AND token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND run_token = token AND kind = 'lease' AND grant_state = 'current';
+       WHERE dblock_n < p_count AND v_open >> dblock_n & 1
+         AND token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) AND run_token = token AND kind = 'lease' AND grant_state = 'current';
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
     ELSE
       -- The same, row by row: in MySQL 5.7, a join's UPDATE writes garbage to a table whose key is this long.
       BEGIN
-        DECLARE n INT DEFAULT 0;
-        WHILE n < p_count DO
-          IF v_open >> n & 1 THEN
+        DECLARE dblock_n INT DEFAULT 0;
+        WHILE dblock_n < p_count DO
+          IF v_open >> dblock_n & 1 THEN
             SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
             UPDATE config_log_quartz
                SET grant_state = 'released', expires_at = DATE '1970-01-01', expire_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
                    changed_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
-                     TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
+                     TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
                    run_ended_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
-                     TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
+                     TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
                    last_success_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
-                     TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
+                     TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
                    run_outcome = 'succeeded', run_detail = NULL, tick_succeeded = tick_succeeded OR (run_tick_ms = last_tick_ms) IS TRUE
-             WHERE target_type = MID(p_types, n * v_type + 1, v_type) AND target_id = MID(p_ids, n * v_id + 1, v_id)
-               AND token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND run_token = token AND kind = 'lease' AND grant_state = 'current';
+             WHERE target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+               AND token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) AND run_token = token AND kind = 'lease' AND grant_state = 'current';
             IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
           END IF;
-          SET n = n + 1;
+          SET dblock_n = dblock_n + 1;
         END WHILE;
       END;
     END IF;
 
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT n FROM dblock_cells
+    SELECT dblock_n AS n FROM dblock_cells
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE n < p_count AND token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND kind = 'lease' AND grant_state = 'released';
+         ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+     WHERE dblock_n < p_count AND token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) AND kind = 'lease' AND grant_state = 'released';
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
   END;
 END;

@@ -35,8 +35,8 @@ BEGIN
     UPDATE dblock_skips SET slot = slot WHERE FALSE;
     DELETE FROM dblock_skips WHERE FALSE;
 
-    INSERT INTO dblock_cells (n) SELECT n FROM dblock_cells WHERE FALSE;
-    UPDATE dblock_cells SET n = n WHERE FALSE;
+    INSERT INTO dblock_cells (dblock_n) SELECT dblock_n FROM dblock_cells WHERE FALSE;
+    UPDATE dblock_cells SET dblock_n = dblock_n WHERE FALSE;
     DELETE FROM dblock_cells WHERE FALSE;
 
     INSERT INTO dblock_bookmarks (task) SELECT task FROM dblock_bookmarks WHERE FALSE;

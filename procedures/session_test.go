@@ -63,11 +63,11 @@ func TestCallsDoNotChangeTheNextTransactionsIsolation(t *testing.T) {
 func TestColumnsThatUsersHaveAddedAreNotTakenForAnotherTables(t *testing.T) {
 	db, a, _ := pair(t)
 	var columns []string
-	for _, row := range db.Rows(`SELECT column_name AS name FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name <> 'dblock_cells'
+	for _, row := range db.Rows(`SELECT column_name AS name FROM information_schema.columns WHERE table_schema = DATABASE() AND LEFT(column_name, 7) <> 'dblock_'
 		GROUP BY column_name HAVING SUM(table_name = 'config_log_quartz') = 0`) {
 		columns = append(columns, "ADD `"+row["name"]+"` INT")
 	}
-	db.Run("ALTER TABLE config_log_quartz ADD status INT, " + strings.Join(columns, ", "))
+	db.Run("ALTER TABLE config_log_quartz ADD status INT, ADD n INT, " + strings.Join(columns, ", "))
 	for _, s := range everyCall {
 		a.follow(s)
 	}

@@ -48,8 +48,8 @@ CREATE TABLE IF NOT EXISTS dblock_skips (
   COMMENT 'dblock: earlier skipped ticks. Read them with proc_dm_skips';
 
 CREATE TABLE IF NOT EXISTS dblock_cells (
-  n INT NOT NULL,
-  PRIMARY KEY (n)
+  dblock_n INT NOT NULL COMMENT 'Prefixed, since it is joined with columns that users have added',
+  PRIMARY KEY (dblock_n)
 ) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
   COMMENT 'dblock: the numbers 0 to 63, with which one statement walks a batch';
 

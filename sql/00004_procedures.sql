@@ -1561,12 +1561,12 @@ BEGIN
     -- This finds the rows that nobody has locked. DISTINCT makes the numbers a copy, which keeps FOR UPDATE off dblock_cells.
     -- The second set of bits is for the jobs that start a new record of skips, and had one before.
     /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
-    SELECT BIT_OR(1 << n), BIT_OR((dblock_skip_no > 0 AND dblock_skip_no < CAST(MID(p_skip_nos, n * 20 + 1, 20) AS SIGNED)) << n)
+    SELECT BIT_OR(1 << dblock_n), BIT_OR((dblock_skip_no > 0 AND dblock_skip_no < CAST(MID(p_skip_nos, dblock_n * 20 + 1, 20) AS SIGNED)) << dblock_n)
       INTO v_open, v_new_skips
-      FROM (SELECT DISTINCT n FROM dblock_cells WHERE n < p_count) AS batch
+      FROM (SELECT DISTINCT dblock_n FROM dblock_cells WHERE dblock_n < p_count) AS batch
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
+         ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+     WHERE dblock_revision = CAST(MID(p_revisions, dblock_n * 20 + 1, 20) AS SIGNED)
       /*!80001 FOR UPDATE SKIP LOCKED */ /*M!100600 FOR UPDATE SKIP LOCKED */;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 
@@ -1578,8 +1578,8 @@ BEGIN
              dblock_skip_ticks, dblock_skip_reason, dblock_skip_timetable
         FROM dblock_cells
         STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-           ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-       WHERE n < p_count AND v_new_skips >> n & 1
+           ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+       WHERE dblock_n < p_count AND v_new_skips >> dblock_n & 1
       ON DUPLICATE KEY UPDATE skip_no = VALUES(skip_no), first_ms = VALUES(first_ms), last_ms = VALUES(last_ms),
                               ticks = VALUES(ticks), reason = VALUES(reason), timetable = VALUES(timetable);
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
@@ -1591,71 +1591,71 @@ BEGIN
         /*M!100102 SET STATEMENT sql_safe_updates = OFF FOR */ -- MariaDB takes the walk through the batch for a full scan
         UPDATE dblock_cells FORCE INDEX (PRIMARY)
           STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-             ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+             ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
            SET dblock_revision = p_revision,
-               dblock_schedule = RTRIM(MID(p_schedules, n * v_schedule + 1, v_schedule)),
-               dblock_zone = RTRIM(MID(p_zones, n * v_zone + 1, v_zone)),
-               dblock_max_late_ms = NULLIF(CAST(MID(p_max_late_ms, n * 20 + 1, 20) AS SIGNED), -1),
-               dblock_plan = RTRIM(MID(p_plans, n * v_plan + 1, v_plan)),
-               dblock_decider = CAST(MID(p_deciders, n * 20 + 1, 20) AS SIGNED),
-               dblock_accounted_ms = CAST(MID(p_accounted_ms, n * 20 + 1, 20) AS SIGNED),
-               dblock_next_ms = NULLIF(CAST(MID(p_next_ms, n * 20 + 1, 20) AS SIGNED), -1),
-               dblock_wake_ms = CAST(MID(p_wake_ms, n * 20 + 1, 20) AS SIGNED),
-               tick_max_attempts = CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED),
-               dblock_triggers = NULLIF(RTRIM(MID(p_triggers, n * v_triggers + 1, v_triggers)), ''),
-               dblock_skip_no = CAST(MID(p_skip_nos, n * 20 + 1, 20) AS SIGNED),
-               dblock_skip_first_ms = NULLIF(CAST(MID(p_skip_first_ms, n * 20 + 1, 20) AS SIGNED), -1),
-               dblock_skip_last_ms = NULLIF(CAST(MID(p_skip_last_ms, n * 20 + 1, 20) AS SIGNED), -1),
-               dblock_skip_ticks = CAST(MID(p_skip_ticks, n * 20 + 1, 20) AS SIGNED),
-               dblock_skip_reason = RTRIM(MID(p_skip_reasons, n * v_reason + 1, v_reason)),
-               dblock_skip_timetable = RTRIM(MID(p_skip_timetables, n * v_timetable + 1, v_timetable))
-         WHERE n < p_count AND v_open >> n & 1
-           AND dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
-           AND IFNULL(last_tick_ms, -1) = CAST(MID(p_last_ticks, n * 20 + 1, 20) AS SIGNED)
-           AND tick_attempts = CAST(MID(p_tick_attempts, n * 20 + 1, 20) AS SIGNED);
+               dblock_schedule = RTRIM(MID(p_schedules, dblock_n * v_schedule + 1, v_schedule)),
+               dblock_zone = RTRIM(MID(p_zones, dblock_n * v_zone + 1, v_zone)),
+               dblock_max_late_ms = NULLIF(CAST(MID(p_max_late_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+               dblock_plan = RTRIM(MID(p_plans, dblock_n * v_plan + 1, v_plan)),
+               dblock_decider = CAST(MID(p_deciders, dblock_n * 20 + 1, 20) AS SIGNED),
+               dblock_accounted_ms = CAST(MID(p_accounted_ms, dblock_n * 20 + 1, 20) AS SIGNED),
+               dblock_next_ms = NULLIF(CAST(MID(p_next_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+               dblock_wake_ms = CAST(MID(p_wake_ms, dblock_n * 20 + 1, 20) AS SIGNED),
+               tick_max_attempts = CAST(MID(p_max_attempts, dblock_n * 20 + 1, 20) AS SIGNED),
+               dblock_triggers = NULLIF(RTRIM(MID(p_triggers, dblock_n * v_triggers + 1, v_triggers)), ''),
+               dblock_skip_no = CAST(MID(p_skip_nos, dblock_n * 20 + 1, 20) AS SIGNED),
+               dblock_skip_first_ms = NULLIF(CAST(MID(p_skip_first_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+               dblock_skip_last_ms = NULLIF(CAST(MID(p_skip_last_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+               dblock_skip_ticks = CAST(MID(p_skip_ticks, dblock_n * 20 + 1, 20) AS SIGNED),
+               dblock_skip_reason = RTRIM(MID(p_skip_reasons, dblock_n * v_reason + 1, v_reason)),
+               dblock_skip_timetable = RTRIM(MID(p_skip_timetables, dblock_n * v_timetable + 1, v_timetable))
+         WHERE dblock_n < p_count AND v_open >> dblock_n & 1
+           AND dblock_revision = CAST(MID(p_revisions, dblock_n * 20 + 1, 20) AS SIGNED)
+           AND IFNULL(last_tick_ms, -1) = CAST(MID(p_last_ticks, dblock_n * 20 + 1, 20) AS SIGNED)
+           AND tick_attempts = CAST(MID(p_tick_attempts, dblock_n * 20 + 1, 20) AS SIGNED);
         IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
       ELSE
         -- The same, row by row: in MySQL 5.7, a join's UPDATE writes garbage to a table whose key is this long.
         BEGIN
-          DECLARE n INT DEFAULT 0;
-          WHILE n < p_count DO
-            IF v_open >> n & 1 THEN
+          DECLARE dblock_n INT DEFAULT 0;
+          WHILE dblock_n < p_count DO
+            IF v_open >> dblock_n & 1 THEN
               SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
               UPDATE config_log_quartz
                  SET dblock_revision = p_revision,
-                     dblock_schedule = RTRIM(MID(p_schedules, n * v_schedule + 1, v_schedule)),
-                     dblock_zone = RTRIM(MID(p_zones, n * v_zone + 1, v_zone)),
-                     dblock_max_late_ms = NULLIF(CAST(MID(p_max_late_ms, n * 20 + 1, 20) AS SIGNED), -1),
-                     dblock_plan = RTRIM(MID(p_plans, n * v_plan + 1, v_plan)),
-                     dblock_decider = CAST(MID(p_deciders, n * 20 + 1, 20) AS SIGNED),
-                     dblock_accounted_ms = CAST(MID(p_accounted_ms, n * 20 + 1, 20) AS SIGNED),
-                     dblock_next_ms = NULLIF(CAST(MID(p_next_ms, n * 20 + 1, 20) AS SIGNED), -1),
-                     dblock_wake_ms = CAST(MID(p_wake_ms, n * 20 + 1, 20) AS SIGNED),
-                     tick_max_attempts = CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED),
-                     dblock_triggers = NULLIF(RTRIM(MID(p_triggers, n * v_triggers + 1, v_triggers)), ''),
-                     dblock_skip_no = CAST(MID(p_skip_nos, n * 20 + 1, 20) AS SIGNED),
-                     dblock_skip_first_ms = NULLIF(CAST(MID(p_skip_first_ms, n * 20 + 1, 20) AS SIGNED), -1),
-                     dblock_skip_last_ms = NULLIF(CAST(MID(p_skip_last_ms, n * 20 + 1, 20) AS SIGNED), -1),
-                     dblock_skip_ticks = CAST(MID(p_skip_ticks, n * 20 + 1, 20) AS SIGNED),
-                     dblock_skip_reason = RTRIM(MID(p_skip_reasons, n * v_reason + 1, v_reason)),
-                     dblock_skip_timetable = RTRIM(MID(p_skip_timetables, n * v_timetable + 1, v_timetable))
-               WHERE target_type = MID(p_types, n * v_type + 1, v_type) AND target_id = MID(p_ids, n * v_id + 1, v_id)
-                 AND dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
-                 AND IFNULL(last_tick_ms, -1) = CAST(MID(p_last_ticks, n * 20 + 1, 20) AS SIGNED)
-                 AND tick_attempts = CAST(MID(p_tick_attempts, n * 20 + 1, 20) AS SIGNED);
+                     dblock_schedule = RTRIM(MID(p_schedules, dblock_n * v_schedule + 1, v_schedule)),
+                     dblock_zone = RTRIM(MID(p_zones, dblock_n * v_zone + 1, v_zone)),
+                     dblock_max_late_ms = NULLIF(CAST(MID(p_max_late_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+                     dblock_plan = RTRIM(MID(p_plans, dblock_n * v_plan + 1, v_plan)),
+                     dblock_decider = CAST(MID(p_deciders, dblock_n * 20 + 1, 20) AS SIGNED),
+                     dblock_accounted_ms = CAST(MID(p_accounted_ms, dblock_n * 20 + 1, 20) AS SIGNED),
+                     dblock_next_ms = NULLIF(CAST(MID(p_next_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+                     dblock_wake_ms = CAST(MID(p_wake_ms, dblock_n * 20 + 1, 20) AS SIGNED),
+                     tick_max_attempts = CAST(MID(p_max_attempts, dblock_n * 20 + 1, 20) AS SIGNED),
+                     dblock_triggers = NULLIF(RTRIM(MID(p_triggers, dblock_n * v_triggers + 1, v_triggers)), ''),
+                     dblock_skip_no = CAST(MID(p_skip_nos, dblock_n * 20 + 1, 20) AS SIGNED),
+                     dblock_skip_first_ms = NULLIF(CAST(MID(p_skip_first_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+                     dblock_skip_last_ms = NULLIF(CAST(MID(p_skip_last_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+                     dblock_skip_ticks = CAST(MID(p_skip_ticks, dblock_n * 20 + 1, 20) AS SIGNED),
+                     dblock_skip_reason = RTRIM(MID(p_skip_reasons, dblock_n * v_reason + 1, v_reason)),
+                     dblock_skip_timetable = RTRIM(MID(p_skip_timetables, dblock_n * v_timetable + 1, v_timetable))
+               WHERE target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+                 AND dblock_revision = CAST(MID(p_revisions, dblock_n * 20 + 1, 20) AS SIGNED)
+                 AND IFNULL(last_tick_ms, -1) = CAST(MID(p_last_ticks, dblock_n * 20 + 1, 20) AS SIGNED)
+                 AND tick_attempts = CAST(MID(p_tick_attempts, dblock_n * 20 + 1, 20) AS SIGNED);
               IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
             END IF;
-            SET n = n + 1;
+            SET dblock_n = dblock_n + 1;
           END WHILE;
         END;
       END IF;
     END IF;
 
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT n FROM dblock_cells
+    SELECT dblock_n AS n FROM dblock_cells
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE n < p_count AND dblock_revision = p_revision;
+         ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+     WHERE dblock_n < p_count AND dblock_revision = p_revision;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
   END;
 END;
@@ -1717,11 +1717,11 @@ BEGIN
 
     -- This finds the rows that nobody has locked. DISTINCT makes the numbers a copy, which keeps FOR UPDATE off dblock_cells.
     /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
-    SELECT BIT_OR(1 << n) INTO v_open
-      FROM (SELECT DISTINCT n FROM dblock_cells WHERE n < p_count) AS batch
+    SELECT BIT_OR(1 << dblock_n) INTO v_open
+      FROM (SELECT DISTINCT dblock_n FROM dblock_cells WHERE dblock_n < p_count) AS batch
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
+         ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+     WHERE token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) AND dblock_revision = CAST(MID(p_revisions, dblock_n * 20 + 1, 20) AS SIGNED)
       /*!80001 FOR UPDATE SKIP LOCKED */ /*M!100600 FOR UPDATE SKIP LOCKED */;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 
@@ -1735,8 +1735,8 @@ BEGIN
              run_owner, run_started_at, run_ended_at, REPLACE(run_outcome, 'running', 'abandoned'), run_detail
         FROM dblock_cells
         STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-           ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-       WHERE n < p_count AND v_open >> n & 1 AND l.token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND run_outcome IS NOT NULL
+           ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+       WHERE dblock_n < p_count AND v_open >> dblock_n & 1 AND l.token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) AND run_outcome IS NOT NULL
       ON DUPLICATE KEY UPDATE
         evicted_tick_ms = IF(VALUES(token) > dblock_runs.token AND VALUES(run_no) <> dblock_runs.run_no
                                AND dblock_runs.tick_ms > IFNULL(dblock_runs.evicted_tick_ms, -1), dblock_runs.tick_ms, dblock_runs.evicted_tick_ms),
@@ -1755,75 +1755,75 @@ BEGIN
         /*M!100102 SET STATEMENT sql_safe_updates = OFF FOR */ -- MariaDB takes the walk through the batch for a full scan
         UPDATE dblock_cells FORCE INDEX (PRIMARY)
           STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-             ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-           SET token = GREATEST(CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
-               run_token = GREATEST(CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
+             ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+           SET token = GREATEST(CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
+               run_token = GREATEST(CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
                kind = 'lease', grant_state = 'current', owner = v_owner, request_id = v_request, granted_at = v_now, changed_at = v_now,
-               expires_at = v_now + INTERVAL CAST(MID(p_ttl_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND,
-               expire_date = FROM_UNIXTIME(LEAST((v_now_us DIV 1000 + CAST(MID(p_ttl_ms, n * 20 + 1, 20) AS SIGNED)) DIV 1000 + 1, 2147483647)),
+               expires_at = v_now + INTERVAL CAST(MID(p_ttl_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND,
+               expire_date = FROM_UNIXTIME(LEAST((v_now_us DIV 1000 + CAST(MID(p_ttl_ms, dblock_n * 20 + 1, 20) AS SIGNED)) DIV 1000 + 1, 2147483647)),
                lock_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
                run_no = run_no + 1, run_owner = v_owner, run_started_at = v_now, run_ended_at = NULL, run_outcome = 'running', run_detail = NULL,
-               run_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED), last_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED),
-               run_attempt = CAST(MID(p_attempts, n * 20 + 1, 20) AS SIGNED), tick_attempts = CAST(MID(p_attempts, n * 20 + 1, 20) AS SIGNED),
-               tick_max_attempts = CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED), tick_succeeded = FALSE,
-               dblock_accounted_ms = GREATEST(dblock_accounted_ms, CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED)),
-               dblock_next_ms = NULLIF(CAST(MID(p_next_ms, n * 20 + 1, 20) AS SIGNED), -1),
-               dblock_wake_ms = CAST(MID(p_wake_ms, n * 20 + 1, 20) AS SIGNED), dblock_revision = dblock_revision + 1
-         WHERE n < p_count AND v_open >> n & 1
-           AND token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
-           AND IFNULL(run_outcome + 0, -1) = CAST(MID(p_outcomes, n * 20 + 1, 20) AS SIGNED)
+               run_tick_ms = CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED), last_tick_ms = CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED),
+               run_attempt = CAST(MID(p_attempts, dblock_n * 20 + 1, 20) AS SIGNED), tick_attempts = CAST(MID(p_attempts, dblock_n * 20 + 1, 20) AS SIGNED),
+               tick_max_attempts = CAST(MID(p_max_attempts, dblock_n * 20 + 1, 20) AS SIGNED), tick_succeeded = FALSE,
+               dblock_accounted_ms = GREATEST(dblock_accounted_ms, CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED)),
+               dblock_next_ms = NULLIF(CAST(MID(p_next_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+               dblock_wake_ms = CAST(MID(p_wake_ms, dblock_n * 20 + 1, 20) AS SIGNED), dblock_revision = dblock_revision + 1
+         WHERE dblock_n < p_count AND v_open >> dblock_n & 1
+           AND token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) AND dblock_revision = CAST(MID(p_revisions, dblock_n * 20 + 1, 20) AS SIGNED)
+           AND IFNULL(run_outcome + 0, -1) = CAST(MID(p_outcomes, dblock_n * 20 + 1, 20) AS SIGNED)
            AND pause_reason IS NULL AND (LOCATE(v_digest, dblock_void) > 0) IS NOT TRUE
-           AND IF(last_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED),
-                  NOT tick_succeeded AND tick_attempts < CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED),
-                  CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED) BETWEEN GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) + 1 AND v_now_us DIV 1000)
+           AND IF(last_tick_ms = CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED),
+                  NOT tick_succeeded AND tick_attempts < CAST(MID(p_max_attempts, dblock_n * 20 + 1, 20) AS SIGNED),
+                  CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED) BETWEEN GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) + 1 AND v_now_us DIV 1000)
            AND IF(kind = 'lease' OR updated_by = 'dblock', expires_at > v_now,
                   UNIX_TIMESTAMP(expire_date) > GREATEST(IFNULL(UNIX_TIMESTAMP(updated_date), 0), v_now_us DIV 1000000)) IS NOT TRUE;
         IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
       ELSE
         -- The same, row by row: in MySQL 5.7, a join's UPDATE writes garbage to a table whose key is this long.
         BEGIN
-          DECLARE n INT DEFAULT 0;
-          WHILE n < p_count DO
-            IF v_open >> n & 1 THEN
+          DECLARE dblock_n INT DEFAULT 0;
+          WHILE dblock_n < p_count DO
+            IF v_open >> dblock_n & 1 THEN
               SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
               UPDATE config_log_quartz
-                 SET token = GREATEST(CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
-                     run_token = GREATEST(CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
+                 SET token = GREATEST(CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
+                     run_token = GREATEST(CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) + 1, v_now_us),
                      kind = 'lease', grant_state = 'current', owner = v_owner, request_id = v_request, granted_at = v_now, changed_at = v_now,
-                     expires_at = v_now + INTERVAL CAST(MID(p_ttl_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND,
-                     expire_date = FROM_UNIXTIME(LEAST((v_now_us DIV 1000 + CAST(MID(p_ttl_ms, n * 20 + 1, 20) AS SIGNED)) DIV 1000 + 1, 2147483647)),
+                     expires_at = v_now + INTERVAL CAST(MID(p_ttl_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND,
+                     expire_date = FROM_UNIXTIME(LEAST((v_now_us DIV 1000 + CAST(MID(p_ttl_ms, dblock_n * 20 + 1, 20) AS SIGNED)) DIV 1000 + 1, 2147483647)),
                      lock_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
                      run_no = run_no + 1, run_owner = v_owner, run_started_at = v_now, run_ended_at = NULL, run_outcome = 'running', run_detail = NULL,
-                     run_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED), last_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED),
-                     run_attempt = CAST(MID(p_attempts, n * 20 + 1, 20) AS SIGNED), tick_attempts = CAST(MID(p_attempts, n * 20 + 1, 20) AS SIGNED),
-                     tick_max_attempts = CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED), tick_succeeded = FALSE,
-                     dblock_accounted_ms = GREATEST(dblock_accounted_ms, CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED)),
-                     dblock_next_ms = NULLIF(CAST(MID(p_next_ms, n * 20 + 1, 20) AS SIGNED), -1),
-                     dblock_wake_ms = CAST(MID(p_wake_ms, n * 20 + 1, 20) AS SIGNED), dblock_revision = dblock_revision + 1
-               WHERE target_type = MID(p_types, n * v_type + 1, v_type) AND target_id = MID(p_ids, n * v_id + 1, v_id)
-                 AND token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND dblock_revision = CAST(MID(p_revisions, n * 20 + 1, 20) AS SIGNED)
-                 AND IFNULL(run_outcome + 0, -1) = CAST(MID(p_outcomes, n * 20 + 1, 20) AS SIGNED)
+                     run_tick_ms = CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED), last_tick_ms = CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED),
+                     run_attempt = CAST(MID(p_attempts, dblock_n * 20 + 1, 20) AS SIGNED), tick_attempts = CAST(MID(p_attempts, dblock_n * 20 + 1, 20) AS SIGNED),
+                     tick_max_attempts = CAST(MID(p_max_attempts, dblock_n * 20 + 1, 20) AS SIGNED), tick_succeeded = FALSE,
+                     dblock_accounted_ms = GREATEST(dblock_accounted_ms, CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED)),
+                     dblock_next_ms = NULLIF(CAST(MID(p_next_ms, dblock_n * 20 + 1, 20) AS SIGNED), -1),
+                     dblock_wake_ms = CAST(MID(p_wake_ms, dblock_n * 20 + 1, 20) AS SIGNED), dblock_revision = dblock_revision + 1
+               WHERE target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+                 AND token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) AND dblock_revision = CAST(MID(p_revisions, dblock_n * 20 + 1, 20) AS SIGNED)
+                 AND IFNULL(run_outcome + 0, -1) = CAST(MID(p_outcomes, dblock_n * 20 + 1, 20) AS SIGNED)
                  AND pause_reason IS NULL AND (LOCATE(v_digest, dblock_void) > 0) IS NOT TRUE
-                 AND IF(last_tick_ms = CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED),
-                        NOT tick_succeeded AND tick_attempts < CAST(MID(p_max_attempts, n * 20 + 1, 20) AS SIGNED),
-                        CAST(MID(p_ticks, n * 20 + 1, 20) AS SIGNED) BETWEEN GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) + 1 AND v_now_us DIV 1000)
+                 AND IF(last_tick_ms = CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED),
+                        NOT tick_succeeded AND tick_attempts < CAST(MID(p_max_attempts, dblock_n * 20 + 1, 20) AS SIGNED),
+                        CAST(MID(p_ticks, dblock_n * 20 + 1, 20) AS SIGNED) BETWEEN GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) + 1 AND v_now_us DIV 1000)
                  AND IF(kind = 'lease' OR updated_by = 'dblock', expires_at > v_now,
                         UNIX_TIMESTAMP(expire_date) > GREATEST(IFNULL(UNIX_TIMESTAMP(updated_date), 0), v_now_us DIV 1000000)) IS NOT TRUE;
               IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
             END IF;
-            SET n = n + 1;
+            SET dblock_n = dblock_n + 1;
           END WHILE;
         END;
       END IF;
     END IF;
 
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT n, token, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', expires_at) DIV 1000 AS expires_ms,
+    SELECT dblock_n AS n, token, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', expires_at) DIV 1000 AS expires_ms,
            TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS now_ms
       FROM dblock_cells
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE n < p_count AND request_id = v_request AND grant_state = 'current';
+         ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+     WHERE dblock_n < p_count AND request_id = v_request AND grant_state = 'current';
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
   END;
 END;
@@ -1877,27 +1877,27 @@ BEGIN
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
     WHILE v_cells < 64 DO
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      INSERT INTO dblock_cells (n) VALUES (v_cells), (v_cells + 1), (v_cells + 2), (v_cells + 3) ON DUPLICATE KEY UPDATE n = n;
+      INSERT INTO dblock_cells (dblock_n) VALUES (v_cells), (v_cells + 1), (v_cells + 2), (v_cells + 3) ON DUPLICATE KEY UPDATE dblock_n = dblock_n;
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
       SET v_cells = v_cells + 4;
     END WHILE;
 
     -- A plain read finds the missing rows, a bit for each: inserting one that exists would wait for it.
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT BIT_OR(1 << n) INTO v_missing
+    SELECT BIT_OR(1 << dblock_n) INTO v_missing
       FROM dblock_cells
       LEFT JOIN config_log_quartz AS l
-        ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE n < p_count AND l.target_id IS NULL;
+        ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+     WHERE dblock_n < p_count AND l.target_id IS NULL;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
     IF v_missing > 0 THEN
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       INSERT INTO config_log_quartz (id_key, target_type, target_id, token, changed_at,
                                      expire_date, created_by, created_date, updated_by, updated_date)
-      SELECT CONCAT(LEFT(v_id_key, 34), LPAD(n, 2, '0')),
-             RTRIM(MID(p_types, n * v_type + 1, v_type)), RTRIM(MID(p_ids, n * v_id + 1, v_id)),
+      SELECT CONCAT(LEFT(v_id_key, 34), LPAD(dblock_n, 2, '0')),
+             RTRIM(MID(p_types, dblock_n * v_type + 1, v_type)), RTRIM(MID(p_ids, dblock_n * v_id + 1, v_id)),
              TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) - 1, UTC_TIMESTAMP(6), NOW(), 'dblock', NOW(), 'dblock', NOW()
-        FROM dblock_cells WHERE n < p_count AND v_missing >> n & 1
+        FROM dblock_cells WHERE dblock_n < p_count AND v_missing >> dblock_n & 1
       ON DUPLICATE KEY UPDATE token = token;
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
     END IF;
@@ -1905,10 +1905,10 @@ BEGIN
     IF p_node IS NOT NULL THEN
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       INSERT INTO dblock_node_jobs (target_type, target_id, node, job, since_ms, declared_ms, digest)
-      SELECT RTRIM(MID(p_types, n * v_type + 1, v_type)), RTRIM(MID(p_ids, n * v_id + 1, v_id)), p_node,
-             CAST(MID(p_jobs, n * 20 + 1, 20) AS SIGNED), CAST(MID(p_since_ms, n * 20 + 1, 20) AS SIGNED),
-             CAST(MID(p_declared_ms, n * 20 + 1, 20) AS SIGNED), CAST(MID(p_digests, n * 20 + 1, 20) AS SIGNED)
-        FROM dblock_cells WHERE n < p_count
+      SELECT RTRIM(MID(p_types, dblock_n * v_type + 1, v_type)), RTRIM(MID(p_ids, dblock_n * v_id + 1, v_id)), p_node,
+             CAST(MID(p_jobs, dblock_n * 20 + 1, 20) AS SIGNED), CAST(MID(p_since_ms, dblock_n * 20 + 1, 20) AS SIGNED),
+             CAST(MID(p_declared_ms, dblock_n * 20 + 1, 20) AS SIGNED), CAST(MID(p_digests, dblock_n * 20 + 1, 20) AS SIGNED)
+        FROM dblock_cells WHERE dblock_n < p_count
       ON DUPLICATE KEY UPDATE job = VALUES(job), since_ms = VALUES(since_ms), declared_ms = VALUES(declared_ms), digest = VALUES(digest);
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
     END IF;
@@ -1964,10 +1964,10 @@ BEGIN
 
     -- This finds the rows that nobody has locked. DISTINCT makes the numbers a copy, which keeps FOR UPDATE off dblock_cells.
     /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
-    SELECT BIT_OR(1 << n) INTO v_open
-      FROM (SELECT DISTINCT n FROM dblock_cells WHERE n < p_count) AS batch
+    SELECT BIT_OR(1 << dblock_n) INTO v_open
+      FROM (SELECT DISTINCT dblock_n FROM dblock_cells WHERE dblock_n < p_count) AS batch
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+         ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
       /*!80001 FOR UPDATE SKIP LOCKED */ /*M!100600 FOR UPDATE SKIP LOCKED */;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 
@@ -1977,48 +1977,48 @@ BEGIN
       /*M!100102 SET STATEMENT sql_safe_updates = OFF FOR */ -- MariaDB takes the walk through the batch for a full scan
       UPDATE dblock_cells FORCE INDEX (PRIMARY)
         STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-           ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
+           ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
          SET grant_state = 'released', expires_at = DATE '1970-01-01', expire_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
              changed_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
-               TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
+               TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
              run_ended_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
-               TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
+               TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
              last_success_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
-               TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
+               TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
              run_outcome = 'succeeded', run_detail = NULL, tick_succeeded = tick_succeeded OR (run_tick_ms = last_tick_ms) IS TRUE
-       WHERE n < p_count AND v_open >> n & 1
-         AND token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND run_token = token AND kind = 'lease' AND grant_state = 'current';
+       WHERE dblock_n < p_count AND v_open >> dblock_n & 1
+         AND token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) AND run_token = token AND kind = 'lease' AND grant_state = 'current';
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
     ELSE
       -- The same, row by row: in MySQL 5.7, a join's UPDATE writes garbage to a table whose key is this long.
       BEGIN
-        DECLARE n INT DEFAULT 0;
-        WHILE n < p_count DO
-          IF v_open >> n & 1 THEN
+        DECLARE dblock_n INT DEFAULT 0;
+        WHILE dblock_n < p_count DO
+          IF v_open >> dblock_n & 1 THEN
             SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
             UPDATE config_log_quartz
                SET grant_state = 'released', expires_at = DATE '1970-01-01', expire_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
                    changed_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
-                     TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
+                     TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
                    run_ended_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
-                     TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
+                     TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
                    last_success_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
-                     TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
+                     TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
                    run_outcome = 'succeeded', run_detail = NULL, tick_succeeded = tick_succeeded OR (run_tick_ms = last_tick_ms) IS TRUE
-             WHERE target_type = MID(p_types, n * v_type + 1, v_type) AND target_id = MID(p_ids, n * v_id + 1, v_id)
-               AND token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND run_token = token AND kind = 'lease' AND grant_state = 'current';
+             WHERE target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+               AND token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) AND run_token = token AND kind = 'lease' AND grant_state = 'current';
             IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
           END IF;
-          SET n = n + 1;
+          SET dblock_n = dblock_n + 1;
         END WHILE;
       END;
     END IF;
 
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT n FROM dblock_cells
+    SELECT dblock_n AS n FROM dblock_cells
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, n * v_type + 1, v_type) AND l.target_id = MID(p_ids, n * v_id + 1, v_id)
-     WHERE n < p_count AND token = CAST(MID(p_tokens, n * 20 + 1, 20) AS SIGNED) AND kind = 'lease' AND grant_state = 'released';
+         ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+     WHERE dblock_n < p_count AND token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) AND kind = 'lease' AND grant_state = 'released';
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
   END;
 END;
@@ -2263,8 +2263,8 @@ BEGIN
     UPDATE dblock_skips SET slot = slot WHERE FALSE;
     DELETE FROM dblock_skips WHERE FALSE;
 
-    INSERT INTO dblock_cells (n) SELECT n FROM dblock_cells WHERE FALSE;
-    UPDATE dblock_cells SET n = n WHERE FALSE;
+    INSERT INTO dblock_cells (dblock_n) SELECT dblock_n FROM dblock_cells WHERE FALSE;
+    UPDATE dblock_cells SET dblock_n = dblock_n WHERE FALSE;
     DELETE FROM dblock_cells WHERE FALSE;
 
     INSERT INTO dblock_bookmarks (task) SELECT task FROM dblock_bookmarks WHERE FALSE;

@@ -52,7 +52,7 @@ func TestAccountsCatchABrokenProcedure(t *testing.T) {
 		{"proc_dm_node_account", "copy of earlier skips", []edit{{`IF v_new_skips > 0`, "IF FALSE"}}},
 		{"proc_dm_node_claim", "check of the row", []edit{
 			{`WHERE token = CAST\(MID\(p_tokens.*`, ""},
-			{`(?s)(WHERE n < p_count AND v_open >> n & 1)\s+AND token = [^;]*`, "$1"},
+			{`(?s)(WHERE dblock_n < p_count AND v_open >> dblock_n & 1)\s+AND token = [^;]*`, "$1"},
 		}},
 	})
 	catchEach(t, fleetWorkload, errBadBank, []mutant{
