@@ -59,6 +59,23 @@ func TestShutdownWithNoJobRunningIsNoError(t *testing.T) {
 	require.NoError(t, n.shutDown())
 }
 
+func TestShutdownWhileAFinishedJobIsBeingRecordedIsNoError(t *testing.T) {
+	f := setUp(t)
+	recording, gate := make(chan struct{}), make(chan struct{})
+	n := f.node(f.app, schedule.Options{Observe: func(e schedule.Event) {
+		if e.Kind == schedule.Succeeded {
+			close(recording)
+			<-gate
+		}
+	}}, hourly("x", nothing)).run()
+	f.setClock(1)
+	receive(t, recording)
+	n.stop()
+	f.await("the shutdown to begin", func() bool { return f.job("x").Nodes == 0 })
+	close(gate)
+	require.NoError(t, receive(t, n.result))
+}
+
 func TestRunRefusesASetupThatCouldNeverWork(t *testing.T) {
 	t.Parallel()
 	db := testdb.Empty(t)

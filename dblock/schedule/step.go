@@ -26,6 +26,8 @@ type step struct {
 	entry *entry
 	// part is the place of the node that should take it.
 	part int
+	// claims is set while the step has a place among the node's MaxJobs.
+	claims bool
 }
 
 // tick orders steps. Those that claim none come first.
@@ -69,7 +71,7 @@ func (n *node) nextBatch() (batch []*step) {
 			}
 			s.Claim, s.Triggered, s.More = nil, false, true
 		}
-		if s.Begins() {
+		if s.claims = s.Begins(); s.claims {
 			n.claiming++
 		}
 		n.working++
@@ -86,34 +88,36 @@ func (n *node) nextBatch() (batch []*step) {
 // take takes a batch of steps, and starts the runs that it is granted.
 func (n *node) take(batch []*step) {
 	slices.SortFunc(batch, func(a, b *step) int { return cmp.Compare(a.entry.lock, b.entry.lock) })
-	work, claims := make([]*fleet.Work, len(batch)), make([]bool, len(batch))
+	work := make([]*fleet.Work, len(batch))
 	for i, s := range batch {
-		work[i], claims[i] = &s.Work, s.Begins()
+		work[i] = &s.Work
 	}
 	request, began := rand.Text(), time.Now()
 	err := n.member.Do(n.life, work, request)
 	answered := time.Now()
 
 	lost := 0
-	for i, s := range batch {
+	for _, s := range batch {
 		unwanted := s.Grant != nil && !n.mayStart(s, answered, answered.Sub(began))
-		if s.Grant == nil && (claims[i] || !s.Written) {
+		if s.Grant == nil && (s.claims || !s.Written) {
 			lost++
 		}
-		again := s.More || (s.Grant == nil && (claims[i] || !s.Written || s.Edits()))
+		again := s.More || (s.Grant == nil && (s.claims || !s.Written || s.Edits()))
 		switch {
 		// Handing back waits for the job's row, which also keeps one that is stalled out of later batches.
 		case unwanted || (s.Grant == nil && (s.InDoubt || errors.Is(err, wire.ErrRowWait))):
 			s.Grant = nil
-			n.unclaim(claims[i])
+			n.mu.Lock()
+			n.unclaim(s)
+			n.mu.Unlock()
 			go func() {
 				n.handBack(s, request)
-				n.settle(s, false, true)
+				n.settle(s, true)
 			}()
 		case s.Written && s.Skipped.Count > 0: // the observer may be slow
-			go n.settle(s, claims[i], again)
+			go n.settle(s, again)
 		default:
-			n.settle(s, claims[i], again)
+			n.settle(s, again)
 		}
 	}
 
@@ -148,10 +152,10 @@ func (n *node) mayStart(s *step, answered time.Time, took time.Duration) bool {
 	return !s.task.gaveWay && now <= s.Claim.Expires
 }
 
-func (n *node) unclaim(claimed bool) {
-	if claimed {
-		n.mu.Lock()
-		defer n.mu.Unlock()
+// unclaim gives up the step's place, if it has one. The caller holds mu.
+func (n *node) unclaim(s *step) {
+	if s.claims {
+		s.claims = false
 		n.claiming--
 	}
 }
@@ -166,16 +170,15 @@ func (n *node) handBack(s *step, request string) {
 }
 
 // settle ends a step, and starts its run if it has one. With again, the job needs another look.
-func (n *node) settle(s *step, claimed, again bool) {
+func (n *node) settle(s *step, again bool) {
 	if s.Written && s.Skipped.Count > 0 {
 		n.emit(Event{Kind: Skipped, Key: s.Key, Tick: s.Skipped.Last, Count: int(s.Skipped.Count), Reason: s.Skipped.Reason})
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	t := s.task
-	if n.working--; claimed {
-		n.claiming--
-	}
+	n.unclaim(s)
+	n.working--
 	t.working = false
 	if s.Grant != nil {
 		// Under missed=all more ticks may wait, and after a trigger anything may.
