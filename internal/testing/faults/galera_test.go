@@ -148,12 +148,10 @@ func (n *galeraNode) conflicts() (count int) {
 }
 
 func freeAddresses(t *testing.T, count int) (addresses []string) {
-	for range 100 {
+	for range count {
 		port, err := testdb.FreePort()
 		require.NoError(t, err)
-		if address := fmt.Sprint("127.0.0.1:", port); !slices.Contains(addresses, address) {
-			addresses = append(addresses, address)
-		}
+		addresses = append(addresses, fmt.Sprint("127.0.0.1:", port))
 	}
-	return addresses[:count]
+	return addresses
 }

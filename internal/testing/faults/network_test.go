@@ -64,7 +64,7 @@ type link struct {
 
 func newLink(t *testing.T, server string) *link {
 	api := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
-	proxy := toxiproxy.NewProxy(api, "client", "127.0.0.1:0", server)
+	proxy := toxiproxy.NewProxy(api, "client", freeAddresses(t, 1)[0], server)
 	add := func(stream string) *switchable {
 		toxic, err := proxy.Toxics.AddToxicJson(strings.NewReader(`{"type": "switchable", "stream": "` + stream + `"}`))
 		require.NoError(t, err)

@@ -3,7 +3,6 @@ package testdb
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -145,11 +144,3 @@ func Spawn(cmd *exec.Cmd) (chan struct{}, error) {
 	return exited, <-started
 }
 
-// FreePort finds a TCP port on loopback that nothing listens on.
-func FreePort() (int, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return 0, err
-	}
-	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
-}
