@@ -3,9 +3,11 @@
 package faults
 
 import (
+	"errors"
 	"math/rand/v2"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -77,12 +79,16 @@ func newLink(t *testing.T, server string) *link {
 }
 
 // cut closes every connection.
-func (l *link) cut() error {
-	l.Stop()
-	return l.Start()
-}
+func (l *link) cut() error { return l.lead(l.Upstream) }
 
 // lead sends the client to another server, as a router does after a failover.
 func (l *link) lead(server string) error {
-	return l.Update(&toxiproxy.Proxy{Listen: l.Listen, Upstream: server, Enabled: true})
+	l.Stop()
+	l.Upstream = server
+	// A process that is being started has a copy of the old listener until it runs its program.
+	for start := time.Now(); ; time.Sleep(5 * time.Millisecond) {
+		if err := l.Start(); !errors.Is(err, syscall.EADDRINUSE) || time.Since(start) > time.Minute {
+			return err
+		}
+	}
 }
