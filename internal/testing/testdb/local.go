@@ -143,4 +143,3 @@ func Spawn(cmd *exec.Cmd) (chan struct{}, error) {
 	}()
 	return exited, <-started
 }
-
