@@ -13,17 +13,17 @@ import (
 )
 
 // released is the last version that users may have applied. A generated migration after it is rewritten.
-const released = 2
+const released = 4
 
 func main() {
-	report, err := generate(".")
+	report, err := generate(".", released)
 	if err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println(report)
 }
 
-func generate(root string) (report string, err error) {
+func generate(root string, released int64) (report string, err error) {
 	folder := filepath.Join(root, "sql")
 	migrations, err := sqltext.Migrations(os.DirFS(folder))
 	if err != nil {

@@ -31,7 +31,7 @@ func (c checkout) write(name, text string) {
 
 // generate returns the migrations after the released one.
 func (c checkout) generate() []sqltext.Migration {
-	_, err := generate(c.root)
+	_, err := generate(c.root, 2)
 	require.NoError(c, err)
 	all, err := sqltext.Migrations(os.DirFS(filepath.Join(c.root, "sql")))
 	require.NoError(c, err)
