@@ -80,7 +80,8 @@ func TestJobsSpreadOverNodesWithSmallPools(t *testing.T) {
 	owners := map[string]bool{}
 	for hour := 1; len(owners) < 3; hour++ {
 		require.Less(t, hour, 10, "only %v got any", owners)
-		f.setClock(float64(hour))
+		// Nodes learn of a leap one by one, and the first would have a tick that it has passed to itself.
+		f.setClock(float64(hour) - time.Second.Hours())
 		f.await("every job to run", func() bool {
 			return f.store.Value("SELECT COUNT(*) FROM config_log_quartz WHERE last_tick_ms = ? AND tick_succeeded", at(float64(hour)).UnixMilli()) == "150"
 		})
