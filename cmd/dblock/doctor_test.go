@@ -149,7 +149,7 @@ func TestDoctorNamesTheConnectionThatBlocksALock(t *testing.T) {
 	h.diagnose().finds("FAILED", "blocked", "connection "+stalled.ID+" ", `the lock "report/daily"`, "KILL "+stalled.ID+",")
 	diagnosis{t, reader.wait()}.finds("FAILED", "blocked", "SHOW PROCESSLIST", "PROCESS")
 
-	h.db.Run("KILL " + stalled.ID)
+	stalled.HangUp()
 	h.diagnose().passes().finds("ok", "blocked")
 }
 

@@ -106,8 +106,8 @@ func TestRunWaitsForRoomOnTheServer(t *testing.T) {
 	account.fails("1226", "run", "room", "--wait", "100ms", "--", "echo", "ran")
 	waiter := account.start("run", "room", "--wait", "-v", "--", "echo", "ran")
 	waiter.await("waiting")
-	h.db.Run("KILL " + first.ID)
-	h.db.Run("KILL " + second.ID)
+	first.HangUp()
+	second.HangUp()
 	require.Equal(t, "ran\n", waiter.wait().stdout)
 }
 
@@ -178,14 +178,14 @@ func TestCronIsNotHealthyWhileItsReportsAreNotRecorded(t *testing.T) {
 
 func TestCronFollowsARotatedPassword(t *testing.T) {
 	h := setUp(t)
-	config := h.db.As("EXECUTE").Config.Clone()
+	proxy := h.db.As("EXECUTE").Proxy()
+	config := proxy.Config.Clone()
 	h.putFile("dsn", config.FormatDSN())
 	h.writeCrontab("# dblock: name=steady", "@every 1s true")
 	daemon := h.startCron("--dsn-file", "dsn", "--listen", "127.0.0.1:0")
 	disconnect := func() {
-		for _, row := range h.db.Rows("SELECT id AS id FROM information_schema.processlist WHERE user = ?", config.User) {
-			_, _ = h.db.Exec("KILL " + row["id"]) // it may have gone by itself
-		}
+		proxy.SetDown(true)
+		proxy.SetDown(false)
 	}
 	h.awaitRun("steady", dblock.Succeeded)
 

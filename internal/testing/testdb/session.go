@@ -42,15 +42,18 @@ func (d *Database) Session(setup ...string) *Session {
 	d.t.Helper()
 	conn, err := d.Conn(context.Background())
 	require.NoError(d.t, err)
-	// Whatever the test did to the session must not go back into the pool.
-	d.t.Cleanup(func() { _ = conn.Raw(func(any) error { return driver.ErrBadConn }) })
 	s := &Session{conn: conn, d: d}
+	d.t.Cleanup(s.HangUp) // whatever the test did to the session must not go back into the pool
 	s.ID = s.Value("SELECT CONNECTION_ID()")
 	for _, statement := range setup {
 		s.Run(statement)
 	}
 	return s
 }
+
+// HangUp ends the connection. Use it, or a [Proxy], in place of KILL, after
+// which MySQL 5.7 now and then keeps an idle connection's thread.
+func (s *Session) HangUp() { _ = s.conn.Raw(func(any) error { return driver.ErrBadConn }) }
 
 // Try runs a statement that may fail.
 func (s *Session) Try(query string, args ...any) ([]Row, error) {
