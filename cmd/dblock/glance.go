@@ -11,31 +11,31 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
-	"github.com/mysqldblock/mysql-dblock/internal/fleet"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
 )
 
 // stripLength is how many ticks a terminal is shown of each job.
 const stripLength = 10
 
 var marks = map[dblock.Outcome]string{
-	dblock.Succeeded: "✓", dblock.Failed: "✗", dblock.Abandoned: "?", dblock.Running: "▸", fleet.Skipped: "·",
+	dblock.Succeeded: "✓", dblock.Failed: "✗", dblock.Abandoned: "?", dblock.Running: "▸", jobs.Skipped: "·",
 }
 
 const legend = "✓ succeeded  ✗ failed  ? abandoned  · skipped  ▸ running; the latest tick is on the right"
 
 // A glance is a job with its recent past.
 type glance struct {
-	fleet.Job
+	jobs.Job
 	latest dblock.Run
 	ticks  []dblock.Outcome
 }
 
 // printGlance lists jobs for someone at a terminal.
-func printGlance(ctx context.Context, store *fleet.Store, jobs []fleet.Job) error {
-	glances := make([]glance, len(jobs))
+func printGlance(ctx context.Context, store *jobs.Store, shown []jobs.Job) error {
+	glances := make([]glance, len(shown))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(4)
-	for i, job := range jobs {
+	for i, job := range shown {
 		group.Go(func() (err error) {
 			g := &glances[i]
 			g.Job = job
@@ -89,9 +89,9 @@ var colours = func() *strings.Replacer {
 	const red, green, yellow = "\x1b[31m", "\x1b[32m", "\x1b[33m"
 	var pairs []string
 	for colour, words := range map[string][]string{
-		green:  {fleet.StateOK, marks[dblock.Succeeded]},
-		yellow: {fleet.StatePaused, fleet.StateSkipped, "drift", marks[fleet.Skipped]},
-		red:    {fleet.StateOverdue, fleet.StateFailed, "stuck", marks[dblock.Failed], marks[dblock.Abandoned]},
+		green:  {jobs.StateOK, marks[dblock.Succeeded]},
+		yellow: {jobs.StatePaused, jobs.StateSkipped, "drift", marks[jobs.Skipped]},
+		red:    {jobs.StateOverdue, jobs.StateFailed, "stuck", marks[dblock.Failed], marks[dblock.Abandoned]},
 	} {
 		for _, word := range words {
 			pairs = append(pairs, word, colour+word+"\x1b[0m")

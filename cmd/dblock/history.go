@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 )
 
@@ -36,14 +37,14 @@ func (a *app) historyCommand() *cobra.Command {
 		RunE: a.onLocks(parseMatch, func(ctx context.Context, locks *dblock.Client, match dblock.Key) error {
 			what, each := "run", locks.EachRun
 			if failed {
-				what, each = "failed run", fleet.New(locks).Failures
+				what, each = "failed run", jobs.New(locks).Failures
 			}
 			var count int
 			var err error
 			if skipped {
 				what = "skip"
 				count, err = skipListing.print(asJSON, func(yield func(fleet.Skip) error) error {
-					return fleet.New(locks).Skips(ctx, match, int(limit), yield)
+					return jobs.New(locks).Skips(ctx, match, int(limit), yield)
 				})
 			} else {
 				count, err = runListing.print(asJSON, func(yield func(dblock.Run) error) error { return each(ctx, match, int(limit), yield) })

@@ -10,7 +10,7 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/daemon"
-	"github.com/mysqldblock/mysql-dblock/internal/fleet"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
 )
 
 type jobJSON struct {
@@ -45,7 +45,7 @@ over a minute), skipped (the latest tick was), running, failed and ok.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if listen == "" {
 				return a.onLocks(parseMatch, func(ctx context.Context, locks *dblock.Client, match dblock.Key) error {
-					return printJobs(ctx, fleet.New(locks), match, asJSON, check)
+					return printJobs(ctx, jobs.New(locks), match, asJSON, check)
 				})(cmd, args)
 			}
 			match, err := parseMatch(args)
@@ -63,42 +63,42 @@ over a minute), skipped (the latest tick was), running, failed and ok.`,
 	return cmd
 }
 
-func printJobs(ctx context.Context, store *fleet.Store, match dblock.Key, asJSON, check bool) error {
-	var jobs []fleet.Job
+func printJobs(ctx context.Context, store *jobs.Store, match dblock.Key, asJSON, check bool) error {
+	var shown []jobs.Job
 	found := false
-	err := store.Jobs(ctx, match, func(j fleet.Job) error {
-		if found = true; !check || j.State == fleet.StateOverdue || j.State == fleet.StateSkipped || j.State == fleet.StateFailed {
-			jobs = append(jobs, j)
+	err := store.Jobs(ctx, match, func(j jobs.Job) error {
+		if found = true; !check || j.State == jobs.StateOverdue || j.State == jobs.StateSkipped || j.State == jobs.StateFailed {
+			shown = append(shown, j)
 		}
 		return nil
 	})
 	switch {
 	case err != nil:
-	case !asJSON && check && len(jobs) == 0: // cron would mail a header
-	case !asJSON && isTerminal(os.Stdout) && len(jobs) > 0:
-		err = printGlance(ctx, store, jobs)
+	case !asJSON && check && len(shown) == 0: // cron would mail a header
+	case !asJSON && isTerminal(os.Stdout) && len(shown) > 0:
+		err = printGlance(ctx, store, shown)
 	default:
-		_, err = jobListing.print(asJSON, all(jobs))
+		_, err = jobListing.print(asJSON, all(shown))
 	}
 	switch {
 	case err != nil:
 	case !found && !asJSON && (!check || match != dblock.Key{}):
 		sayNone("job", match)
-	case check && len(jobs) > 0:
+	case check && len(shown) > 0:
 		return exitError{status: 1}
 	}
 	return err
 }
 
-var jobListing = listing[fleet.Job]{
+var jobListing = listing[jobs.Job]{
 	header: []string{"NAME", "STATE", "SCHEDULE", "ZONE", "NEXT TICK", "LAST TICK", "LAST RUN", "NODES", "NOTE"},
-	row: func(j fleet.Job) []string {
+	row: func(j jobs.Job) []string {
 		return []string{
 			j.Key.String(), j.State, j.Schedule, j.Zone, formatTime(j.NextTick), formatTime(j.LastTick),
 			string(j.LastOutcome), strconv.Itoa(j.Nodes), jobNote(j),
 		}
 	},
-	object: func(j fleet.Job) any {
+	object: func(j jobs.Job) any {
 		return jobJSON{
 			j.Key.Type, j.Key.ID, j.Schedule, j.Zone, j.State, epochMS(j.NextTick), epochMS(j.LastTick),
 			orNull(j.LastOutcome), epochMS(j.LastSuccess), j.Nodes, j.Drift, j.Stuck, epochMS(j.Now),
@@ -106,7 +106,7 @@ var jobListing = listing[fleet.Job]{
 	},
 }
 
-func jobNote(j fleet.Job) string {
+func jobNote(j jobs.Job) string {
 	var notes []string
 	if j.Drift {
 		notes = append(notes, "drift")

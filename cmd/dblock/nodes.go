@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
-	"github.com/mysqldblock/mysql-dblock/internal/fleet"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
 )
 
 // nodeJSON has the columns of proc_dm_nodes.
@@ -30,7 +30,7 @@ func (a *app) nodesCommand() *cobra.Command {
 		Example: "  dblock nodes\n  dblock nodes --json",
 		Args:    cobra.NoArgs,
 		RunE: a.onLocks(parseMatch, func(ctx context.Context, locks *dblock.Client, _ dblock.Key) error {
-			nodes, err := fleet.New(locks).Nodes(ctx)
+			nodes, err := jobs.New(locks).Nodes(ctx)
 			if err != nil {
 				return err
 			}
@@ -45,16 +45,16 @@ func (a *app) nodesCommand() *cobra.Command {
 	return cmd
 }
 
-var nodeListing = listing[fleet.Node]{
+var nodeListing = listing[jobs.Node]{
 	header: []string{"OWNER", "LIVE", "JOBS", "RUNNING", "STARTED", "SEEN", "VERSION"},
-	row: func(n fleet.Node) []string {
+	row: func(n jobs.Node) []string {
 		live := "no"
 		if n.Live {
 			live = "yes"
 		}
 		return []string{n.Owner, live, strconv.Itoa(n.Jobs), strconv.Itoa(n.Running), formatTime(n.Started), formatRelative(n.Seen, n.Now), n.Version}
 	},
-	object: func(n fleet.Node) any {
+	object: func(n jobs.Node) any {
 		return nodeJSON{n.Owner, n.Version, epochMS(n.Started), epochMS(n.Seen), n.Live, n.Jobs, n.Running, epochMS(n.Now)}
 	},
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
-	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 )
 
 func (a *app) triggerCommand() *cobra.Command {
@@ -30,7 +30,7 @@ The exit status is 1 if the job is paused, if no live node has it, or if the
 tick may not run again. With --wait it is 0 only if the run succeeded.`,
 		Example: "  dblock trigger backup --wait\n  dblock trigger backup --tick 2027-03-01T02:00:00Z",
 		RunE: a.onLocks(parseName, func(ctx context.Context, locks *dblock.Client, key dblock.Key) error {
-			store := fleet.New(locks)
+			store := jobs.New(locks)
 			ticket, err := store.Trigger(ctx, key, tick.Time)
 			if err := announce(err, "triggered %q\n", key); err != nil || wait == 0 {
 				return err
@@ -63,7 +63,7 @@ func (a *app) cancelCommand() *cobra.Command {
 its tick is not retried. The exit status is 1 if the job is not running.`,
 		Example: "  dblock cancel backup",
 		RunE: a.onLocks(parseName, func(ctx context.Context, locks *dblock.Client, key dblock.Key) error {
-			return announce(fleet.New(locks).Cancel(ctx, key, whoAmI()), "asked the holder of %q to stop\n", key)
+			return announce(jobs.New(locks).Cancel(ctx, key, whoAmI()), "asked the holder of %q to stop\n", key)
 		}),
 	}
 }
@@ -86,7 +86,7 @@ func (a *app) forgetCommand() *cobra.Command {
 lock and its history stay. The exit status is 1 if a live node still has the job.`,
 		Example: "  dblock forget backup\n  dblock forget report/",
 		RunE: a.onLocks(parseNameOrType, func(ctx context.Context, locks *dblock.Client, match dblock.Key) error {
-			forgotten, err := fleet.New(locks).Forget(ctx, match)
+			forgotten, err := jobs.New(locks).Forget(ctx, match)
 			if err == nil && forgotten == 0 {
 				defer sayNone("job", match)
 			}

@@ -104,8 +104,12 @@ func TestEveryExampleInTheHelpUsesFlagsThatExist(t *testing.T) {
 }
 
 func TestTheReferenceHasEveryCommandAndFlag(t *testing.T) {
-	page, err := os.ReadFile("../../docs/commands.md")
-	require.NoError(t, err)
+	var page []byte
+	for _, name := range []string{"commands.md", "running.md", "on-call.md"} {
+		text, err := os.ReadFile("../../docs/" + name)
+		require.NoError(t, err)
+		page = append(page, text...)
+	}
 	for _, cmd := range ownCommands(newRoot()) {
 		if cmd.HasParent() {
 			require.Contains(t, string(page), "`"+strings.TrimPrefix(cmd.CommandPath(), "dblock "))

@@ -3,6 +3,8 @@ package cron
 import (
 	"iter"
 	"time"
+
+	"github.com/mysqldblock/mysql-dblock/internal/zonename"
 )
 
 // This file turns clock readings into instants. A reading is what a wall clock
@@ -22,12 +24,8 @@ func spans(zone *time.Location, first, last int64) iter.Seq[span] {
 			t := time.Unix(at, 0).In(zone)
 			_, offset := t.Zone()
 			next := last + 1
-			if _, end := t.ZoneBounds(); end.After(t) {
+			if end := zonename.OffsetEnd(t); !end.IsZero() {
 				next = min(next, end.Unix())
-			} else if !end.IsZero() {
-				// On 31 December of a leap year ZoneBounds can give an end that
-				// has passed. It is right again from the next UTC day.
-				next = min(next, roundDown(at, secondsPerDay)+secondsPerDay)
 			}
 			if !yield(span{at, next - 1, int64(offset)}) {
 				return

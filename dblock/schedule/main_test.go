@@ -15,7 +15,7 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
-	"github.com/mysqldblock/mysql-dblock/internal/fleet"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
@@ -52,7 +52,7 @@ type fixture struct {
 	operator *testdb.Session
 	// locks and fleet are for callers that are no node.
 	locks *dblock.Client
-	fleet *fleet.Store
+	fleet *jobs.Store
 }
 
 // setUpRealTime leaves the database's clock alone.
@@ -62,7 +62,7 @@ func setUpRealTime(t *testing.T) *fixture {
 	store.Run("CREATE TABLE ledger (tick_ms BIGINT NOT NULL)")
 	f := &fixture{t: t, store: store, app: store.As("EXECUTE"), operator: store.Session()}
 	f.locks = dblock.New(f.clocked(f.app))
-	f.fleet = fleet.New(f.locks)
+	f.fleet = jobs.New(f.locks)
 	store.Run("GRANT INSERT ON ledger TO " + f.app.Config.User)
 	return f
 }
@@ -136,9 +136,9 @@ func (f *fixture) awaitSkips(id string, want ...string) {
 }
 
 // job is what an operator sees of it.
-func (f *fixture) job(id string) (found fleet.Job) {
+func (f *fixture) job(id string) (found jobs.Job) {
 	f.t.Helper()
-	require.NoError(f.t, f.fleet.Jobs(f.t.Context(), key(id), func(j fleet.Job) error { found = j; return nil }))
+	require.NoError(f.t, f.fleet.Jobs(f.t.Context(), key(id), func(j jobs.Job) error { found = j; return nil }))
 	return found
 }
 

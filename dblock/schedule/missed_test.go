@@ -12,6 +12,7 @@ import (
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
 	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 )
 
@@ -34,7 +35,7 @@ func TestTicksThatPassWithNoNode(t *testing.T) {
 	f := setUp(t)
 	require.NoError(t, f.start(threePolicies(nothing)...).shutDown())
 	f.setClock(3.5)
-	require.Equal(t, fleet.StateOverdue, f.job("skip").State)
+	require.Equal(t, jobs.StateOverdue, f.job("skip").State)
 	require.Equal(t, at(1), f.job("skip").NextTick)
 
 	a, b := f.node(f.app, schedule.Options{}, threePolicies(nothing)...), f.node(f.app, schedule.Options{}, threePolicies(nothing)...)
@@ -45,13 +46,13 @@ func TestTicksThatPassWithNoNode(t *testing.T) {
 	f.awaitHistory("latest", "3#1 succeeded")
 	f.awaitHistory("all", "1#1 succeeded", "2#1 succeeded", "3#1 succeeded")
 	f.awaitSkips("all")
-	require.Equal(t, fleet.StateSkipped, f.job("skip").State)
+	require.Equal(t, jobs.StateSkipped, f.job("skip").State)
 
 	f.setClock(4)
 	f.awaitHistory("skip", "4#1 succeeded")
 	require.Equal(t, []schedule.Event{{Kind: schedule.Skipped, Key: key("skip"), Tick: at(3), Count: 3, Reason: "no-node"}},
 		append(a.reported("skip", schedule.Skipped), b.reported("skip", schedule.Skipped)...))
-	require.Equal(t, fleet.StateOK, f.job("skip").State)
+	require.Equal(t, jobs.StateOK, f.job("skip").State)
 }
 
 func TestTickBetweenOneProcessAndTheNextRuns(t *testing.T) {
@@ -112,36 +113,36 @@ func TestTicksThatPassWhileTheLockIsHeld(t *testing.T) {
 
 func TestTicksThatPassInAPauseNeverRunThoughNoNodeSawIt(t *testing.T) {
 	f := setUp(t)
-	jobs := threePolicies(nothing)
+	policies := threePolicies(nothing)
 	each := func(call string) {
-		for _, job := range jobs {
+		for _, job := range policies {
 			f.call(call, job.Key.ID)
 		}
 	}
-	n := f.start(jobs...)
+	n := f.start(policies...)
 	each("proc_dm_pause('t', '%s', 'maintenance')")
 	f.setClock(1)
 	f.awaitSkips("all", "1-1 paused")
-	require.Equal(t, fleet.StatePaused, f.job("all").State)
+	require.Equal(t, jobs.StatePaused, f.job("all").State)
 	require.NoError(t, n.shutDown())
 	f.setClock(2 + 5.0/3600)
 	each("proc_dm_resume('t', '%s')")
 
-	f.start(jobs...)
-	for _, job := range jobs {
+	f.start(policies...)
+	for _, job := range policies {
 		f.awaitSkips(job.Key.ID, "1-2 paused")
 	}
 	f.setClock(3)
-	for _, job := range jobs {
+	for _, job := range policies {
 		f.awaitHistory(job.Key.ID, "3#1 succeeded")
 	}
 }
 
 func TestMaxLateDropsWhatMissedWouldRun(t *testing.T) {
 	f := setUp(t)
-	jobs := threePolicies(nothing)
+	policies := threePolicies(nothing)
 	jobs[1].MaxLate, jobs[2].MaxLate = 10*time.Minute, 2*time.Hour
-	require.NoError(t, f.start(jobs...).shutDown())
+	require.NoError(t, f.start(policies...).shutDown())
 	f.setClock(4.5)
 	f.start(jobs...)
 	f.awaitSkips("latest", "1-3 no-node", "4-4 late")
@@ -158,7 +159,7 @@ func TestTicksThatAnotherCallerRanAreNotSkipped(t *testing.T) {
 		require.NoError(t, f.begin("x", hour).End(t.Context(), nil))
 	}
 	require.Equal(t, at(5), f.job("x").NextTick)
-	require.Equal(t, fleet.StateOverdue, f.job("x").State)
+	require.Equal(t, jobs.StateOverdue, f.job("x").State)
 
 	f.start(hourly("x", nothing))
 	f.awaitSkips("x", "2-2 no-node", "5-5 no-node")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 )
 
@@ -140,7 +141,7 @@ func TestForcedUnlockCuresAJobWhoseTicksAreAheadOfTheClock(t *testing.T) {
 	f.setClock(9)
 	f.awaitHistory("x", "9#1 succeeded")
 	f.setClock(1.5)
-	require.Equal(t, fleet.StateOverdue, f.job("x").State)
+	require.Equal(t, jobs.StateOverdue, f.job("x").State)
 	f.call("proc_dm_force_unlock('t', 'x')")
 	f.await("the job to go on", func() bool { return f.job("x").NextTick.Equal(at(2)) })
 	f.setClock(2)

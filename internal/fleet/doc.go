@@ -32,8 +32,8 @@ const (
 
 	// comeWithin is how soon a node must come for a tick that had none to run under missed=skip.
 	comeWithin = 60_000
-	// overdueAfter and aheadLimit are the procedures' own: see proc_dm_jobs.
-	overdueAfter, aheadLimit = 60_000, 300_000
+	// aheadLimit is the procedures' own: see proc_dm_jobs.
+	aheadLimit = 300_000
 	// watchEvery is the time between looks at a held lock for which work waits.
 	watchEvery = 1500
 	// holdBack leaves a retry to the other nodes, each of which looks at least once meanwhile.

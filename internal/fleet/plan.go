@@ -138,6 +138,16 @@ func (tt timetable) extended(from timetable, last, until int64) timetable {
 	return extended
 }
 
+// NextTick returns the first tick after t of a stored plan, or the zero Time if there is none.
+// ok is false if this host cannot read the plan.
+func NextTick(planText string, t time.Time) (next time.Time, ok bool) {
+	p, _ := plans{}.read(planText)
+	if p == nil {
+		return time.Time{}, false
+	}
+	return instant(p.Timetable.next(t.UnixMilli())), true
+}
+
 func encode(value any) string {
 	text, _ := json.Marshal(value) // plans and timetables have only strings and numbers
 	return string(text)

@@ -165,7 +165,7 @@ func (m *Member) claim(ctx context.Context, b batch[*Work], request string) erro
 func (m *Member) takeTrigger(ctx context.Context, w *Work, request string) error {
 	tick := w.row.triggers[0]
 	if tick != None {
-		if err := m.checkRerun(ctx, w.Key, instant(tick)); isRefusal(err) {
+		if err := m.CheckRerun(ctx, w.Key, instant(tick)); isRefusal(err) {
 			return m.dropTrigger(ctx, w)
 		} else if err != nil {
 			return err
@@ -197,7 +197,7 @@ func (m *Member) dropTrigger(ctx context.Context, w *Work) error {
 func (m *Member) HandBack(ctx context.Context, key dblock.Key, request string) error {
 	// Few calls may wait for long, so one whose row is free does not queue with them.
 	terms := wire.Terms{Rows: key.String(), RowWait: rowWait, Patience: patience}
-	_, _, err := wire.Ask(ctx, m.line, matching("proc_dm_hand_back", key, wire.Text(request)), terms, func(wire.Row) (any, error) { return nil, nil })
+	_, _, err := wire.Ask(ctx, m.line, Matching("proc_dm_hand_back", key, wire.Text(request)), terms, func(wire.Row) (any, error) { return nil, nil })
 	if err != nil {
 		return wire.HandBack(ctx, m.locks, key.Type, key.ID, request)
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/mysqldblock/mysql-dblock/internal/zonename"
 )
 
 // zones has a *time.Location for each name that has been used.
@@ -58,12 +60,7 @@ func rules(zone *time.Location) string {
 		if _, offset := at.Zone(); offset != last {
 			text, last = fmt.Appendf(text, "%d %d ", at.Unix(), offset), offset
 		}
-		// On the last day of a leap year, ZoneBounds can give an end that has passed.
-		if _, end := at.ZoneBounds(); end.IsZero() || end.After(at) {
-			at = end
-		} else {
-			at = at.Add(24 * time.Hour)
-		}
+		at = zonename.OffsetEnd(at)
 	}
 	return string(text)
 }

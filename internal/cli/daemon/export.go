@@ -10,7 +10,7 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
-	"github.com/mysqldblock/mysql-dblock/internal/fleet"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
 )
 
 // Export serves the jobs that match as metrics, from the database alone, until a signal to stop.
@@ -53,7 +53,7 @@ type exporter struct {
 func (e *exporter) probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
-	return fleet.New(e.locks).Jobs(ctx, dblock.Key{Type: "dblock", ID: "healthz"}, func(fleet.Job) error { return nil })
+	return jobs.New(e.locks).Jobs(ctx, dblock.Key{Type: "dblock", ID: "healthz"}, func(jobs.Job) error { return nil })
 }
 
 func jobGauge(name, help string, labels ...string) *prometheus.Desc {
@@ -68,7 +68,7 @@ var (
 	jobNodes       = jobGauge("nodes", "How many live nodes have the job.")
 	jobDrift       = jobGauge("drift", "1 while those nodes disagree about the job.")
 
-	states = []string{fleet.StatePaused, fleet.StateOverdue, fleet.StateSkipped, fleet.StateRunning, fleet.StateFailed, fleet.StateOK}
+	states = []string{jobs.StatePaused, jobs.StateOverdue, jobs.StateSkipped, jobs.StateRunning, jobs.StateFailed, jobs.StateOK}
 )
 
 func (e *exporter) Describe(out chan<- *prometheus.Desc) {
@@ -79,10 +79,10 @@ func (e *exporter) Describe(out chan<- *prometheus.Desc) {
 
 // Collect gives all the jobs or none.
 func (e *exporter) Collect(out chan<- prometheus.Metric) {
-	var jobs []fleet.Job
+	var all []jobs.Job
 	err := scrape(out, e.locks, func(ctx context.Context) error {
-		return fleet.New(e.locks).Jobs(ctx, e.match, func(job fleet.Job) error {
-			jobs = append(jobs, job)
+		return jobs.New(e.locks).Jobs(ctx, e.match, func(job jobs.Job) error {
+			all = append(all, job)
 			return nil
 		})
 	})
@@ -90,7 +90,7 @@ func (e *exporter) Collect(out chan<- prometheus.Metric) {
 		e.log.Error("cannot read the jobs", "error", err.Error())
 		return
 	}
-	for _, job := range jobs {
+	for _, job := range all {
 		name := strings.ToValidUTF8(job.Key.String(), "\uFFFD") // the server allows surrogates, and a label does not
 		set := func(gauge *prometheus.Desc, value float64, labels ...string) {
 			out <- prometheus.MustNewConstMetric(gauge, prometheus.GaugeValue, value, append([]string{name}, labels...)...)

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
-	"github.com/mysqldblock/mysql-dblock/internal/fleet"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
 	"github.com/mysqldblock/mysql-dblock/internal/lockname"
 )
 
@@ -13,15 +13,15 @@ import (
 const manyJobs = 100
 
 // lastSuccesses reads when each job last succeeded, which is the zero Time for never. It takes one connection.
-func (m *metrics) lastSuccesses(ctx context.Context, jobs []dblock.Key) ([]time.Time, error) {
+func (m *metrics) lastSuccesses(ctx context.Context, keys []dblock.Key) ([]time.Time, error) {
 	// A row is spelt as it was at its first use.
 	fold := func(key dblock.Key) string { return lockname.Fold(key.Type, key.ID) }
 	ofType, listed := map[string]int{}, map[string]time.Time{}
-	for _, job := range jobs {
+	for _, job := range keys {
 		if ofType[job.Type]++; ofType[job.Type] != manyJobs {
 			continue
 		}
-		err := fleet.New(m.locks).Jobs(ctx, dblock.Key{Type: job.Type}, func(found fleet.Job) error {
+		err := jobs.New(m.locks).Jobs(ctx, dblock.Key{Type: job.Type}, func(found jobs.Job) error {
 			listed[fold(found.Key)] = found.LastSuccess
 			return nil
 		})
@@ -30,8 +30,8 @@ func (m *metrics) lastSuccesses(ctx context.Context, jobs []dblock.Key) ([]time.
 		}
 	}
 
-	successes := make([]time.Time, len(jobs))
-	for i, job := range jobs {
+	successes := make([]time.Time, len(keys))
+	for i, job := range keys {
 		var known bool
 		if successes[i], known = listed[fold(job)]; known {
 			continue

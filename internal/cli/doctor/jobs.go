@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
-	"github.com/mysqldblock/mysql-dblock/internal/fleet"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
 )
 
 // named is how many jobs a finding names before it only counts them.
@@ -19,15 +19,15 @@ func (e *exam) jobs() string {
 	// The store would retry some failures, which the checks above have explained.
 	err := cmp.Or(e.probe().err, e.probe().answers["proc_dm_jobs"])
 	if err == nil {
-		err = fleet.New(dblock.New(e.db)).Jobs(e.ctx, dblock.Key{}, func(job fleet.Job) error {
+		err = jobs.New(dblock.New(e.db)).Jobs(e.ctx, dblock.Key{}, func(job jobs.Job) error {
 			declared++
 			name := job.Key.String()
 			switch {
 			case job.Stuck:
 				stuck = append(stuck, name)
-			case job.State == fleet.StateOverdue && job.Nodes == 0:
+			case job.State == jobs.StateOverdue && job.Nodes == 0:
 				orphaned = append(orphaned, name)
-			case job.State == fleet.StateOverdue:
+			case job.State == jobs.StateOverdue:
 				overdue = append(overdue, name)
 			}
 			if job.Drift {

@@ -1,4 +1,4 @@
-package fleet
+package jobs
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 )
 
 // Skipped stands among the outcomes of runs for a tick that had none.
@@ -22,8 +23,8 @@ func (s *Store) Recent(ctx context.Context, key dblock.Key, n int) (latest dbloc
 			return latest, nil, err
 		}
 		for _, run := range slices.Backward(runs) {
-			if tick := millis(run.Tick, None); tick != None {
-				ticks[tick] = run.Outcome
+			if !run.Tick.IsZero() {
+				ticks[run.Tick.UnixMilli()] = run.Outcome
 			}
 			latest = run
 		}
@@ -31,11 +32,10 @@ func (s *Store) Recent(ctx context.Context, key dblock.Key, n int) (latest dbloc
 			break
 		}
 	}
-	err = s.Skips(ctx, key, n, func(skip Skip) error {
-		timetable := record{timetable: skip.timetable}.periods()
-		for tick, left := skip.Last.UnixMilli(), n; left > 0 && tick >= skip.First.UnixMilli(); tick, left = timetable.prev(tick-1), left-1 {
-			if _, rerun := ticks[tick]; !rerun {
-				ticks[tick] = Skipped
+	err = s.Skips(ctx, key, n, func(skip fleet.Skip) error {
+		for _, tick := range skip.Latest(n) {
+			if _, rerun := ticks[tick.UnixMilli()]; !rerun {
+				ticks[tick.UnixMilli()] = Skipped
 			}
 		}
 		return nil

@@ -1,4 +1,4 @@
-package fleet
+package jobs
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
@@ -39,7 +40,7 @@ type Job struct {
 
 // Jobs visits jobs by name. An empty Type or ID in match stands for any.
 func (s *Store) Jobs(ctx context.Context, match dblock.Key, visit func(Job) error) error {
-	return s.line.Stream(ctx, matching("proc_dm_jobs", match), func(r wire.Row) error {
+	return s.line.Stream(ctx, fleet.Matching("proc_dm_jobs", match), func(r wire.Row) error {
 		var j Job
 		var next, last, success, maxLate, now sql.NullInt64
 		var outcome sql.NullString
@@ -53,25 +54,30 @@ func (s *Store) Jobs(ctx context.Context, match dblock.Key, visit func(Job) erro
 		j.NextTick, j.LastTick, j.LastSuccess, j.Now = wire.Instant(next), wire.Instant(last), wire.Instant(success), wire.Instant(now)
 		j.LastOutcome = dblock.Outcome(outcome.String)
 		if !next.Valid {
-			j.workOutNext(planText, accounted)
+			j.workOutNext(planText, time.UnixMilli(accounted), time.Duration(maxLate.Int64)*time.Millisecond)
 		}
 		return visit(j)
 	})
 }
 
+// overdueAfter is how late a tick may be before its job is overdue, as in proc_dm_jobs.
+const overdueAfter = time.Minute
+
 // workOutNext does what SQL cannot, for a job whose next tick another caller has begun.
-func (j *Job) workOutNext(planText string, accounted int64) {
-	p, _ := plans{}.read(planText) // the database's answer stands if this host cannot do better
-	if p == nil {
-		return
+func (j *Job) workOutNext(planText string, accounted time.Time, maxLate time.Duration) {
+	if j.LastTick.After(accounted) {
+		accounted = j.LastTick
 	}
-	next := p.Timetable.next(max(accounted, millis(j.LastTick, None)))
-	j.NextTick = instant(next)
-	limit := int64(overdueAfter)
-	if p.MaxLate > 0 {
-		limit = min(limit, p.MaxLate)
+	next, ok := fleet.NextTick(planText, accounted)
+	if !ok {
+		return // the database's answer stands
 	}
-	if j.State != StatePaused && next < j.Now.UnixMilli()-limit {
+	j.NextTick = next
+	limit := overdueAfter
+	if maxLate > 0 {
+		limit = min(limit, maxLate)
+	}
+	if j.State != StatePaused && !next.IsZero() && j.Now.Sub(next) > limit {
 		j.State = StateOverdue
 	}
 }
@@ -95,50 +101,13 @@ func (s *Store) Nodes(ctx context.Context) ([]Node, error) {
 	return nodes, err
 }
 
-// Skip is adjoining ticks that were skipped for one reason.
-type Skip struct {
-	Key         dblock.Key
-	First, Last time.Time
-	Count       int64
-	// Reason is NoNode, Held, Paused or Late.
-	Reason string
-
-	timetable string
-}
-
-// Has reports whether t is one of the skipped ticks.
-func (s Skip) Has(t time.Time) bool {
-	if !t.After(s.First) || !t.Before(s.Last) {
-		return t.Equal(s.First) || t.Equal(s.Last)
-	}
-	return record{timetable: s.timetable}.periods().prev(t.UnixMilli()) == t.UnixMilli()
-}
-
-// Skips visits skips, newest first: at most limit of them, or all if that is 0. match is as for [Store.Jobs].
-func (s *Store) Skips(ctx context.Context, match dblock.Key, limit int, visit func(Skip) error) error {
-	return s.line.Stream(ctx, matching("proc_dm_skips", match, orNull(noneFor(0, int64(limit)))), func(r wire.Row) error {
-		var skip Skip
-		var first, last sql.NullInt64
-		if err := r.Scan(&skip.Key.Type, &skip.Key.ID, &first, &last, &skip.Count, &skip.Reason, &skip.timetable); err != nil {
-			return err
-		}
-		skip.First, skip.Last = wire.Instant(first), wire.Instant(last)
-		return visit(skip)
-	})
-}
-
 // Failures is [dblock.Client.EachRun] for the runs that failed or were abandoned.
 func (s *Store) Failures(ctx context.Context, match dblock.Key, limit int, visit func(dblock.Run) error) error {
-	return s.line.Stream(ctx, matching("proc_dm_failures", match, orNull(noneFor(0, int64(limit)))), func(r wire.Row) error {
+	return s.line.Stream(ctx, fleet.Matching("proc_dm_failures", match, fleet.Limit(limit)), func(r wire.Row) error {
 		run, err := wire.ReadRun(r)
 		if err != nil {
 			return err
 		}
 		return visit(run.(dblock.Run))
 	})
-}
-
-// matching calls a procedure whose first arguments are a name, in which an empty part is NULL.
-func matching(procedure string, match dblock.Key, more ...wire.Arg) wire.Call {
-	return wire.NewCall(procedure, append([]wire.Arg{wire.OrAny(match.Type), wire.OrAny(match.ID)}, more...)...)
 }
