@@ -140,9 +140,9 @@ func TestTicksThatPassInAPauseNeverRunThoughNoNodeSawIt(t *testing.T) {
 
 func TestMaxLateDropsWhatMissedWouldRun(t *testing.T) {
 	f := setUp(t)
-	policies := threePolicies(nothing)
+	jobs := threePolicies(nothing)
 	jobs[1].MaxLate, jobs[2].MaxLate = 10*time.Minute, 2*time.Hour
-	require.NoError(t, f.start(policies...).shutDown())
+	require.NoError(t, f.start(jobs...).shutDown())
 	f.setClock(4.5)
 	f.start(jobs...)
 	f.awaitSkips("latest", "1-3 no-node", "4-4 late")

@@ -65,11 +65,12 @@ func (c *connector) configure() (*mysql.Config, error) {
 		return nil, err
 	}
 	config.Logger = &c.log
+	if config.Params == nil {
+		config.Params = map[string]string{}
+	}
 	for name, value := range c.variables {
 		if _, set := config.Params[name]; !set {
-			if err := config.Apply(mysql.AddParam(name, value)); err != nil {
-				return nil, err
-			}
+			config.Params[name] = value
 		}
 	}
 	return config, c.flags.applyTLS(config, c.files)
