@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -29,7 +30,7 @@ var (
 func Main(m *testing.M) int {
 	code := m.Run()
 	if shared != nil {
-		if err := shared.Close(); err != nil {
+		if err := errors.Join(dropTemplate(), shared.Close()); err != nil {
 			fmt.Fprintln(os.Stderr, "stopping the test server:", err)
 			return 1
 		}
@@ -54,6 +55,12 @@ func Empty(t testing.TB) *Database {
 func Migrated(t testing.TB) *Database {
 	t.Helper()
 	return Shared(t).Migrated(t)
+}
+
+// LockOnly is [Empty] with only sql/lock installed.
+func LockOnly(t testing.TB) *Database {
+	t.Helper()
+	return Empty(t).InstallLockOnly()
 }
 
 // Database is a test's own database, as seen by one account. It is dropped when the test ends.
@@ -85,7 +92,7 @@ func (s *Server) Empty(t testing.TB) *Database {
 func (s *Server) Migrated(t testing.TB) *Database {
 	t.Helper()
 	d := s.Empty(t)
-	d.Install(Latest)
+	require.NoError(t, s.migrate(d.Config))
 	return d
 }
 

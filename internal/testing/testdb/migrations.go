@@ -1,10 +1,12 @@
 package testdb
 
 import (
-	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
+	"os"
+	"path/filepath"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
@@ -16,34 +18,41 @@ import (
 // Latest stands for the newest version of the schema.
 const Latest = math.MaxInt64
 
-// Install brings the schema up to a version, and returns d. It runs the
-// migrations as goose would, but without it: whatever this package imports
-// enters the go.sum of everybody who imports package dblock.
+// A folder is some migrations, and the table in which goose records them.
+type folder struct {
+	files        fs.FS
+	versionTable string
+}
+
+var (
+	full     = folder{migrations.FS, "dblock_migrations"}
+	lockOnly = folder{os.DirFS(filepath.Join(Root(), "sql", "lock")), "dblock_lock_migrations"}
+)
+
+// Install runs today's migrations up to a version, and returns d. Short of [Latest] that is an install
+// that stopped early, and no release's schema: package released has those.
 func (d *Database) Install(version int64) *Database {
 	d.t.Helper()
-	require.NoError(d.t, applyMigrations(d.Config, version))
+	require.NoError(d.t, full.apply(d.Config, version))
 	return d
 }
 
-func applyMigrations(config *mysql.Config, upTo int64) (err error) {
-	known, err := sqltext.Migrations(migrations.FS)
-	if err != nil {
-		return err
-	}
-	ctx, db := context.Background(), open(config)
-	defer func() { err = errors.Join(err, db.Close()) }()
-	conn, err := db.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, conn.Close()) }()
+// InstallLockOnly runs the migrations in sql/lock, and returns d.
+func (d *Database) InstallLockOnly() *Database {
+	d.t.Helper()
+	require.NoError(d.t, lockOnly.apply(d.Config, Latest))
+	return d
+}
 
-	if _, err := conn.ExecContext(ctx, `CREATE TABLE IF NOT EXISTS dblock_migrations (id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT PRIMARY KEY,
-		version_id BIGINT NOT NULL, is_applied BOOLEAN NOT NULL, tstamp DATETIME NULL DEFAULT CURRENT_TIMESTAMP)`); err != nil {
+// apply runs the migrations as goose would, but without it: whatever this package
+// imports enters the go.sum of everybody who imports package dblock.
+func (f folder) apply(config *mysql.Config, upTo int64) error {
+	known, err := sqltext.Migrations(f.files)
+	if err != nil {
 		return err
 	}
-	var current int64
-	if err := conn.QueryRowContext(ctx, "SELECT IFNULL(MAX(version_id), -1) FROM dblock_migrations").Scan(&current); err != nil {
+	current, err := f.version(config)
+	if err != nil {
 		return err
 	}
 	// goose begins with a row for version 0.
@@ -51,13 +60,33 @@ func applyMigrations(config *mysql.Config, upTo int64) (err error) {
 		if migration.Version <= current || migration.Version > upTo {
 			continue
 		}
-		record := fmt.Sprintf(`INSERT INTO dblock_migrations (version_id, is_applied) SELECT %d, TRUE FROM DUAL
-			WHERE NOT EXISTS (SELECT 1 FROM dblock_migrations WHERE version_id = %[1]d)`, migration.Version)
-		for _, statement := range append(migration.Statements, record, "COMMIT") {
-			if _, err := conn.ExecContext(ctx, statement); err != nil {
-				return fmt.Errorf("migration %s: %w", migration.Name, err)
-			}
+		record := fmt.Sprintf(`INSERT INTO %[1]s (version_id, is_applied) SELECT %[2]d, TRUE FROM DUAL
+			WHERE NOT EXISTS (SELECT 1 FROM %[1]s WHERE version_id = %[2]d)`, f.versionTable, migration.Version)
+		if err := inOneSession(config, append(migration.Statements, record, "COMMIT")); err != nil {
+			return fmt.Errorf("migration %s: %w", migration.Name, err)
 		}
 	}
 	return nil
+}
+
+// version makes goose's table if need be, and returns the last version in it, or -1.
+func (f folder) version(config *mysql.Config) (version int64, err error) {
+	db := open(config)
+	_, err = db.Exec("CREATE TABLE IF NOT EXISTS " + f.versionTable + ` (id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT PRIMARY KEY,
+		version_id BIGINT NOT NULL, is_applied BOOLEAN NOT NULL, tstamp DATETIME NULL DEFAULT CURRENT_TIMESTAMP)`)
+	if err == nil {
+		err = db.QueryRow("SELECT IFNULL(MAX(version_id), -1) FROM " + f.versionTable).Scan(&version)
+	}
+	return version, errors.Join(err, db.Close())
+}
+
+func inOneSession(config *mysql.Config, statements []string) error {
+	db := open(config)
+	db.SetMaxOpenConns(1)
+	for _, statement := range statements {
+		if _, err := db.Exec(statement); err != nil {
+			return errors.Join(err, db.Close())
+		}
+	}
+	return db.Close()
 }

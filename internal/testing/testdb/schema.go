@@ -9,7 +9,8 @@ func (d *Database) Schema() []Row {
 	for _, query := range []string{
 		`SELECT table_name AS t, engine AS e, table_collation AS c FROM information_schema.tables
 		  WHERE table_schema = DATABASE() AND table_name IN ('config_log_quartz', 'dblock_runs') ORDER BY 1`,
-		`SELECT table_name AS t, column_name AS c, column_type AS y, is_nullable AS n, column_default AS d, extra AS e, collation_name AS o
+		`SELECT table_name AS t, column_name AS c, column_type AS y, is_nullable AS n,
+		        column_default AS d, extra AS e, collation_name AS o
 		   FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name <> 'dblock_set_aside' ORDER BY 1, ordinal_position`,
 		`SELECT table_name AS t, index_name AS i, column_name AS c FROM information_schema.statistics
 		  WHERE table_schema = DATABASE() AND table_name <> 'dblock_set_aside' ORDER BY 1, 2, seq_in_index`,

@@ -34,7 +34,7 @@ func ForExample(setup ...string) (db *sql.DB, done func()) {
 	must(startShared())
 	config, drop, err := shared.Scratch()
 	must(err)
-	must(applyMigrations(config, Latest))
+	must(shared.migrate(config))
 	db = open(config)
 	for _, statement := range setup {
 		_, err = db.Exec(statement)
