@@ -6,6 +6,7 @@ DIST ?= dist
 TOOLS := $(CURDIR)/.cache/tools
 LINT := $(TOOLS)/golangci-lint-2.15.0/golangci-lint
 GOOSE := $(TOOLS)/goose-3.30.2/goose
+APIDIFF := $(TOOLS)/apidiff-e1094eeca1b5/apidiff
 # Unpacks a server, unless the source of test servers is one of its arguments.
 ENSURE := go run ./internal/testing/testdb/ensure
 
@@ -46,9 +47,10 @@ test-slow:
 	@$(ENSURE) docker
 	go test -count=1 -vet=off -tags slow -run '^TestSlow' -timeout 30m -p 4 -parallel 16 $(TESTFLAGS) $(or $(SLOW),./...)
 
-test-install: $(GOOSE)
+test-install: $(GOOSE) $(APIDIFF)
 	@$(ENSURE) docker
-	DBLOCK_TEST_GOOSE=$(GOOSE) go test -count=1 -tags install -timeout 30m $(TESTFLAGS) ./internal/testing/install
+	DBLOCK_TEST_GOOSE=$(GOOSE) DBLOCK_TEST_APIDIFF=$(APIDIFF) \
+		go test -count=1 -tags install -timeout 30m $(TESTFLAGS) ./internal/testing/install
 
 test-examples: server
 	go test -count=1 -tags examples -timeout 30m $(TESTFLAGS) ./examples/...
@@ -91,6 +93,9 @@ dist:
 
 $(LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+$(APIDIFF):
+	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 
 $(GOOSE):
 	GOBIN=$(@D) go install -tags 'no_clickhouse no_libsql no_mssql no_postgres no_sqlite3 no_vertica no_ydb' github.com/pressly/goose/v3/cmd/goose@v3.30.2

@@ -8,13 +8,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
-	"github.com/mysqldblock/mysql-dblock/internal/testing/released"
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 	"github.com/mysqldblock/mysql-dblock/migrate"
 	migrations "github.com/mysqldblock/mysql-dblock/sql"
 )
 
-const lastRelease = released.Version
+const lastRelease = 2
 
 func TestAnUpgradeReplacesOnlyWhatChanged(t *testing.T) {
 	t.Parallel()

@@ -82,9 +82,10 @@ func printScrapes(s *site, tables [2]*table) error {
 
 func (t *table) startDaemon(dir string) (d daemon, err error) {
 	var crontab strings.Builder
+	notDue := time.Now().UTC().Add(12 * time.Hour).Format("4 15 * * *")
 	for job := 1; job <= scrapedJobs; job++ {
 		// Every tenth lock is left for prune.
-		fmt.Fprintf(&crontab, "# dblock: name=%s/%d\n%s true\n", tableType, job+(job-1)/9, time.Now().UTC().Add(12*time.Hour).Format("4 15 * * *"))
+		fmt.Fprintf(&crontab, "# dblock: name=%s/%d\n%s true\n", tableType, job+(job-1)/9, notDue)
 	}
 	path := filepath.Join(dir, fmt.Sprint("crontab-", t.locks))
 	if err := os.WriteFile(path, []byte(crontab.String()), 0o600); err != nil {

@@ -20,7 +20,7 @@ func measureLocks(s *site) error {
 		return fmt.Errorf("-only: %w", err)
 	}
 	works := slices.DeleteFunc(allWork(), func(w work) bool {
-		return !wanted.MatchString(w.name) || (w.name == oldRecipe && *recipe == "") || (*delay > 0 && (w.name == thisBuild || w.name == lastBuild))
+		return !wanted.MatchString(w.name) || (w.name == oldRecipe && *recipe == "")
 	})
 	results, err := measureAll(s, works)
 	if err != nil {
@@ -48,10 +48,10 @@ type result struct {
 
 // measureAll gives every series a turn in each round, so that a slow spell of the machine hits them alike.
 func measureAll(s *site, works []work) (map[series]*result, error) {
-	runners := map[string]runner{}
+	operations := map[string]operation{}
 	for _, w := range works {
 		var err error
-		if runners[w.name], err = w.prepare(s, w.locks); err != nil {
+		if operations[w.name], err = w.prepare(s, w.locks); err != nil {
 			return nil, fmt.Errorf("preparing %q: %w", w.name, err)
 		}
 	}
@@ -66,7 +66,7 @@ func measureAll(s *site, works []work) (map[series]*result, error) {
 					r = &result{steps: make([]int, clients)}
 					results[series{w.name, clients}] = r
 				}
-				if err := r.takeTurn(s, w, runners[w.name]); err != nil {
+				if err := r.takeTurn(s, w, operations[w.name]); err != nil {
 					return nil, fmt.Errorf("%q with %d clients: %w", w.name, clients, err)
 				}
 				if round == 0 { // it only warms connections and caches
@@ -79,19 +79,19 @@ func measureAll(s *site, works []work) (map[series]*result, error) {
 	return results, nil
 }
 
-func (r *result) takeTurn(s *site, w work, clients runner) error {
+func (r *result) takeTurn(s *site, w work, operate operation) error {
 	server := s.server.Local.PID()
-	serverBefore, clientBefore, start := cpuTime(server), cpuTime(clients.pid()), time.Now()
-	latencies, err := clients.run(w, r.steps)
+	serverBefore, clientBefore, start := cpuTime(server), cpuTime(os.Getpid()), time.Now()
+	latencies, err := operate.run(w, r.steps)
 	r.rates = append(r.rates, float64(len(latencies))/time.Since(start).Seconds())
 	r.serverCPU += cpuTime(server) - serverBefore
-	r.clientCPU += cpuTime(clients.pid()) - clientBefore
+	r.clientCPU += cpuTime(os.Getpid()) - clientBefore
 	r.latencies = append(r.latencies, latencies...)
 	return err
 }
 
-func (operate operation) pid() int { return os.Getpid() }
-
+// run has clients repeat the operation for one turn, and returns how long each took.
+// steps counts each client's operations, so that a turn goes on to new rows.
 func (operate operation) run(w work, steps []int) ([]time.Duration, error) {
 	latencies := make([][]time.Duration, len(steps))
 	var running errgroup.Group

@@ -27,7 +27,7 @@ const poolSize = 10
 
 // A node is a process that answers each line with a line.
 //
-// Most are schedulers, dblock's or Quartz's. "COUNT EXPRESSION" gives one that many empty jobs on that schedule, and an empty line nothing.
+// It is a scheduler, dblock's or Quartz's. "COUNT EXPRESSION" gives it that many empty jobs on that schedule.
 // It answers each with the runs that have ended since its last answer, as "JOB:START" in epoch milliseconds.
 type node struct {
 	cmd     *exec.Cmd

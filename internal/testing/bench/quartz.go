@@ -36,7 +36,8 @@ func (s *site) quartzFleet(nodes, jobs int) (*fleet, error) {
 		return nil, err
 	}
 	source, classes := filepath.Join(testdb.Root(), "internal", "testing", "bench", "testdata"), s.server.Local.Dir
-	if output, err := exec.Command("javac", "-cp", classPath, "-d", classes, filepath.Join(source, "QuartzNode.java")).CombinedOutput(); err != nil {
+	compile := exec.Command("javac", "-cp", classPath, "-d", classes, filepath.Join(source, "QuartzNode.java"))
+	if output, err := compile.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("compiling Quartz's node: %w: %s", err, output)
 	}
 	f, err := s.startFleet("Quartz", db, nodes, jobs, func(i int) *exec.Cmd {

@@ -26,8 +26,8 @@ func printRates(works []work, results map[series]*result) {
 func printRatios(results map[series]*result) {
 	fmt.Println("\n| Work | Against | Clients | Median (range) |\n|---|---|--:|---|")
 	for _, pair := range [][2]string{
-		{lease, floor}, {thisBuild, floor}, {lastBuild, floor}, {thisBuild, lastBuild},
-		{lease, shedLock}, {refused, bareRefused}, {classic, oldRecipe}, {manyRows, fewRows},
+		{lease, floor}, {lease, shedLock}, {refused, bareRefused}, {manyRows, fewRows},
+		{classic, floor}, {classic, oldRecipe}, {classicOnly, classic},
 	} {
 		for _, clients := range clientCounts {
 			ours, theirs := results[series{pair[0], clients}], results[series{pair[1], clients}]

@@ -32,25 +32,25 @@ func changes(want int64) func(sql.Result, error) error {
 	}
 }
 
-func prepareFloor(s *site, _ int) (runner, error) {
+func prepareFloor(s *site, _ int) (operation, error) {
 	db, _, err := s.database(bareTable...)
 	if err != nil {
 		return nil, err
 	}
 	lock, lockErr := db.Prepare(bareLock)
 	unlock, unlockErr := db.Prepare(bareUnlock)
-	return operation(func(ctx context.Context, name string) error {
+	return func(ctx context.Context, name string) error {
 		return errors.Join(changes(1)(lock.ExecContext(ctx, name)), changes(1)(unlock.ExecContext(ctx, name)))
-	}), errors.Join(lockErr, unlockErr)
+	}, errors.Join(lockErr, unlockErr)
 }
 
-func prepareBareRefusal(s *site, _ int) (runner, error) {
+func prepareBareRefusal(s *site, _ int) (operation, error) {
 	db, _, err := s.database(bareTable...)
 	if err != nil {
 		return nil, err
 	}
 	lock, err := db.Prepare(bareLock)
-	return operation(func(ctx context.Context, _ string) error { return changes(0)(lock.ExecContext(ctx, "held")) }), err
+	return func(ctx context.Context, _ string) error { return changes(0)(lock.ExecContext(ctx, "held")) }, err
 }
 
 // answersYes checks that a query's only value is 1.
@@ -75,7 +75,7 @@ func onOneConnection(db *sql.DB, use func(context.Context, *sql.Conn, string) er
 
 // prepareShedLock sends what ShedLock's JdbcTemplate provider does, with database
 // time, for a lock whose row exists: each UPDATE as text, in a transaction of its own.
-func prepareShedLock(s *site, _ int) (runner, error) {
+func prepareShedLock(s *site, _ int) (operation, error) {
 	db, _, err := s.database(bareTable...)
 	return onOneConnection(db, func(ctx context.Context, conn *sql.Conn, name string) error {
 		for _, update := range []string{
@@ -97,7 +97,7 @@ func prepareShedLock(s *site, _ int) (runner, error) {
 	}), err
 }
 
-func prepareGetLock(s *site, _ int) (runner, error) {
+func prepareGetLock(s *site, _ int) (operation, error) {
 	db, _, err := s.database()
 	return onOneConnection(db, func(ctx context.Context, conn *sql.Conn, name string) error {
 		return errors.Join(answersYes(conn.QueryRowContext(ctx, "SELECT GET_LOCK('"+name+"', 0)")),
@@ -106,14 +106,15 @@ func prepareGetLock(s *site, _ int) (runner, error) {
 }
 
 // prepareRecipe unlocks by setting the expiry back, as the recipe's callers do.
-func prepareRecipe(s *site, rows int) (runner, error) {
+func prepareRecipe(s *site, rows int) (operation, error) {
 	db, err := s.legacy(rows)
 	return onOneConnection(db, func(ctx context.Context, conn *sql.Conn, name string) error {
 		if _, err := conn.ExecContext(ctx, "CALL proc_dm_lock('bench', '"+name+"', 1, @until)"); err != nil {
 			return err
 		}
 		return errors.Join(answersYes(conn.QueryRowContext(ctx, "SELECT @until IS NOT NULL")),
-			changes(1)(conn.ExecContext(ctx, `UPDATE config_log_quartz SET expire_date = NOW() - INTERVAL 1 SECOND, updated_by = 'sys', updated_date = NOW()
+			changes(1)(conn.ExecContext(ctx, `UPDATE config_log_quartz
+			    SET expire_date = NOW() - INTERVAL 1 SECOND, updated_by = 'sys', updated_date = NOW()
 			  WHERE target_type = 'bench' AND target_id = '`+name+`' AND expire_date > NOW()`)))
 	}), err
 }

@@ -17,7 +17,8 @@ func race(fleets ...*fleet) error {
 		}
 		slices.Reverse(order)
 	}
-	fmt.Println("\n| Scheduler | Nodes | Jobs | Tick to last start, s | Calls for each run | Server CPU s | Nodes' CPU s | Busiest node's share | Peak MB of a node |")
+	fmt.Println("\n| Scheduler | Nodes | Jobs | Tick to last start, s | Calls for each run |",
+		"Server CPU s | Nodes' CPU s | Busiest node's share | Peak MB of a node |")
 	fmt.Println("|---|--:|--:|---|--:|--:|--:|--:|--:|")
 	for _, f := range fleets {
 		fmt.Printf("| %s | %d | %d | %s | %.2f | %.2f | %.2f | %.2f | %.0f |\n", f.name, len(f.nodes), f.jobs, spread(f.seconds),

@@ -5,16 +5,15 @@ import (
 	"database/sql"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/pressly/goose/v3"
 
-	"github.com/mysqldblock/mysql-dblock/internal/testing/released"
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 	"github.com/mysqldblock/mysql-dblock/migrate"
-	migrations "github.com/mysqldblock/mysql-dblock/sql"
 )
 
 // site is a server, on which each kind of work gets a database of its own.
@@ -77,20 +76,21 @@ func (s *site) migrated(rows int) (*sql.DB, *mysql.Config, error) {
 	return db, config, err
 }
 
-// lastRelease is [site.migrated] with the tables and procedures of the last release.
-func (s *site) lastRelease(rows int) (*sql.DB, *mysql.Config, error) {
-	db, config, err := s.database()
+// lockOnly is [site.migrated] with only the classic pair.
+func (s *site) lockOnly(rows int) (*sql.DB, error) {
+	db, _, err := s.database()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	provider, err := goose.NewProvider(goose.DialectMySQL, db, migrations.FS, goose.WithTableName("dblock_migrations"))
+	files := os.DirFS(filepath.Join(testdb.Root(), "sql", "lock"))
+	provider, err := goose.NewProvider(goose.DialectMySQL, db, files, goose.WithTableName("dblock_lock_migrations"))
 	if err == nil {
-		_, err = provider.UpTo(context.Background(), released.Version)
+		_, err = provider.Up(context.Background())
 	}
 	if err == nil {
 		err = execAll(db, freeLocks(rows))
 	}
-	return db, config, err
+	return db, err
 }
 
 // freeLocks inserts rows as a grant and its release leave them, so that they have their working size.
@@ -117,7 +117,8 @@ func (s *site) legacy(rows int) (*sql.DB, error) {
 	if output, err := load.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("loading %s: %w: %s", *recipe, err, output)
 	}
-	if err := execAll(db, fmt.Sprintf("INSERT INTO config_log_quartz (%s) SELECT %s FROM %s", recipeColumns, recipeValues("bench", "sys"), numbers(rows))); err != nil {
+	fill := fmt.Sprintf("INSERT INTO config_log_quartz (%s) SELECT %s FROM %s", recipeColumns, recipeValues("bench", "sys"), numbers(rows))
+	if err := execAll(db, fill); err != nil {
 		return nil, err
 	}
 	config.Params = map[string]string{"sql_mode": "''"} // a strict session cannot unlock in second :00
@@ -132,7 +133,8 @@ func recipeValues(lockType, by string) string {
 
 // numbers is a table of n from 0 to count-1, in the order of their text, which is the primary key's.
 func numbers(count int) string {
-	const digit = "(SELECT 0 AS d UNION SELECT 1 UNION SELECT 2 UNION SELECT 3 UNION SELECT 4 UNION SELECT 5 UNION SELECT 6 UNION SELECT 7 UNION SELECT 8 UNION SELECT 9)"
+	const digit = "(SELECT 0 AS d UNION SELECT 1 UNION SELECT 2 UNION SELECT 3 UNION SELECT 4" +
+		" UNION SELECT 5 UNION SELECT 6 UNION SELECT 7 UNION SELECT 8 UNION SELECT 9)"
 	sum, from := "d1.d", digit+" d1"
 	for place := 10; place < count; place *= 10 {
 		sum += fmt.Sprintf(" + %[1]d * d%[1]d.d", place)

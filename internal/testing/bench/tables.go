@@ -4,11 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"log"
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
-	"github.com/mysqldblock/mysql-dblock/migrate"
 )
 
 // marker is in the type of a table's locks and nowhere else, so it counts the rows in any form of output.
@@ -40,7 +38,8 @@ func measureTables(s *site) error {
 			return err
 		}
 	}
-	fmt.Printf("\n| Work | %d locks: ms | Rows read | Peak MB | %d locks: ms | Rows read | Peak MB | Ratio of times |\n", tables[0].locks, tables[1].locks)
+	fmt.Printf("\n| Work | %d locks: ms | Rows read | Peak MB | %d locks: ms | Rows read | Peak MB | Ratio of times |\n",
+		tables[0].locks, tables[1].locks)
 	fmt.Println("|---|--:|--:|--:|--:|--:|--:|--:|")
 	for _, r := range []reading{
 		{"status", 1, listing(1, "status")},
@@ -97,9 +96,9 @@ func (r reading) print(tables [2]*table) error {
 	return nil
 }
 
-// fill writes the rows as the last release would have, and then upgrades, since real runs would take an hour.
+// fill writes the rows itself, since real runs would take an hour.
 func (s *site) fill(locks int) (*table, error) {
-	db, config, err := s.lastRelease(0)
+	db, config, err := s.migrated(0)
 	if err != nil {
 		return nil, err
 	}
@@ -116,11 +115,6 @@ func (s *site) fill(locks int) (*table, error) {
 	if err != nil {
 		return nil, err
 	}
-	start := time.Now()
-	if _, err := migrate.Up(context.Background(), db); err != nil {
-		return nil, err
-	}
-	log.Printf("upgrading %d locks from the last release took %v", locks, time.Since(start).Round(time.Millisecond))
 	return &table{db, config.FormatDSN(), locks}, execAll(db, "ANALYZE TABLE config_log_quartz, dblock_runs")
 }
 

@@ -14,15 +14,7 @@ import (
 // unlock. It fails if it does not get the answer that it is meant to measure.
 type operation func(ctx context.Context, lock string) error
 
-// A runner has clients repeat an operation for one turn.
-type runner interface {
-	// run returns how long each operation took. steps counts each client's, so that a turn goes on to new rows.
-	run(w work, steps []int) ([]time.Duration, error)
-	// pid is the process that the clients are in.
-	pid() int
-}
-
-type preparation func(s *site, locks int) (runner, error)
+type preparation func(s *site, locks int) (operation, error)
 
 type work struct {
 	name string
@@ -34,12 +26,11 @@ type work struct {
 const (
 	floor       = "floor: two bare UPDATEs"
 	lease       = "dblock: Acquire, Release"
-	thisBuild   = "a program built with this dblock"
-	lastBuild   = "a program built with the last release"
 	shedLock    = "ShedLock's statements"
 	refused     = "dblock: refused"
 	bareRefused = "bare UPDATE: refused"
 	classic     = "dblock: Lock, Unlock, 10,000 rows"
+	classicOnly = "dblock: Lock, Unlock, 10,000 rows, sql/lock"
 	oldRecipe   = "old recipe, 10,000 rows"
 	fewRows     = "dblock: Acquire, Release, small table"
 	manyRows    = "dblock: Acquire, Release, large table"
@@ -49,8 +40,6 @@ func allWork() []work {
 	return []work{
 		{floor, 0, prepareFloor},
 		{lease, 0, withClient(acquireAndRelease)},
-		{thisBuild, 0, prepareThisBuild},
-		{lastBuild, 0, prepareLastBuild},
 		{shedLock, 0, prepareShedLock},
 		{"dblock: Do", 0, withClient(do)},
 		{"dblock: DoTick, with history", 0, withClient(doRun)},
@@ -58,6 +47,7 @@ func allWork() []work {
 		{bareRefused, 0, prepareBareRefusal},
 		{refused, 0, prepareRefusal},
 		{classic, 10_000, withClient(lockAndUnlock)},
+		{classicOnly, 10_000, prepareLockOnly},
 		{oldRecipe, 10_000, prepareRecipe},
 		{fewRows, 1_000, withClient(acquireAndRelease)},
 		{manyRows, *tableSize, withClient(acquireAndRelease)},
@@ -79,10 +69,10 @@ func (w work) lockFor(client, clients, n int) string {
 func key(lock string) dblock.Key { return dblock.Key{Type: "bench", ID: lock} }
 
 func withClient(use func(context.Context, *dblock.Client, dblock.Key) error) preparation {
-	return func(s *site, rows int) (runner, error) {
+	return func(s *site, rows int) (operation, error) {
 		db, _, err := s.migrated(max(rows, smallTable))
 		locks := dblock.New(db)
-		return operation(func(ctx context.Context, lock string) error { return use(ctx, locks, key(lock)) }), err
+		return func(ctx context.Context, lock string) error { return use(ctx, locks, key(lock)) }, err
 	}
 }
 
@@ -112,17 +102,23 @@ func lockAndUnlock(ctx context.Context, locks *dblock.Client, key dblock.Key) er
 	return lock.Unlock(ctx)
 }
 
-func prepareRefusal(s *site, _ int) (runner, error) {
+func prepareLockOnly(s *site, rows int) (operation, error) {
+	db, err := s.lockOnly(rows)
+	locks := dblock.New(db)
+	return func(ctx context.Context, lock string) error { return lockAndUnlock(ctx, locks, key(lock)) }, err
+}
+
+func prepareRefusal(s *site, _ int) (operation, error) {
 	db, _, err := s.migrated(smallTable)
 	if err != nil {
 		return nil, err
 	}
 	locks := dblock.New(db)
 	_, err = locks.Acquire(context.Background(), key("0"), dblock.WithTTL(24*time.Hour))
-	return operation(func(ctx context.Context, _ string) error {
+	return func(ctx context.Context, _ string) error {
 		if _, err := locks.Acquire(ctx, key("0")); !errors.Is(err, dblock.ErrHeld) {
 			return errors.Join(fmt.Errorf("%q was not refused", key("0")), err)
 		}
 		return nil
-	}), err
+	}, err
 }

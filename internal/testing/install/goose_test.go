@@ -14,9 +14,14 @@ import (
 
 func goose(t *testing.T, db *testdb.Database, command string) {
 	t.Helper()
+	gooseIn(t, "sql", "dblock_migrations", db, command)
+}
+
+func gooseIn(t *testing.T, folder, versionTable string, db *testdb.Database, command string) {
+	t.Helper()
 	program := os.Getenv("DBLOCK_TEST_GOOSE")
 	require.NotEmpty(t, program, `DBLOCK_TEST_GOOSE is not set: run "make test-install"`)
-	run(t, testdb.Root(), program, "-dir", "sql", "-table", "dblock_migrations", "mysql", db.DSN(), command)
+	run(t, testdb.Root(), program, "-dir", folder, "-table", versionTable, "mysql", db.DSN(), command)
 }
 
 func TestStockGooseInstallsTheSameSchema(t *testing.T) {

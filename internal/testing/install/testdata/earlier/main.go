@@ -1,4 +1,4 @@
-// Command earlier is written against the last release's API, and must stay as it is.
+// Command earlier is written as the last release's manual says, and must stay as it is.
 package main
 
 import (
