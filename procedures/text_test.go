@@ -1,8 +1,6 @@
 package procedures_test
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,20 +10,19 @@ import (
 	migrations "github.com/mysqldblock/mysql-dblock/sql"
 )
 
-func TestWhatIsInstalledIsWhatThisFolderSays(t *testing.T) {
+// The generator's own test shows that the migrations say what this folder does.
+func TestWhatIsInstalledIsWhatTheMigrationsSay(t *testing.T) {
 	t.Parallel()
 	db := testdb.Migrated(t)
 	known, err := sqltext.Migrations(migrations.FS)
 	require.NoError(t, err)
-	files, err := filepath.Glob("*.sql")
-	require.NoError(t, err)
+	want := sqltext.Procedures(known)
 
-	installed := db.Rows("SELECT routine_name AS name, routine_definition AS body FROM information_schema.routines WHERE routine_schema = DATABASE()")
-	require.Len(t, installed, len(files))
+	installed := db.Rows(`SELECT routine_name AS name, routine_definition AS body, routine_comment AS stamp
+		FROM information_schema.routines WHERE routine_schema = DATABASE()`)
+	require.Len(t, installed, len(want))
 	for _, row := range installed {
-		text, err := os.ReadFile(row["name"] + ".sql")
-		require.NoError(t, err)
-		require.True(t, sqltext.Installed(row["body"], string(text), db.MariaDB()), `%s differs: run "make generate"`, row["name"])
-		require.Equal(t, sqltext.Code(string(text)), sqltext.Code(sqltext.Procedures(known)[row["name"]]+";"), `run "make generate"`)
+		require.True(t, sqltext.Installed(row["body"], want[row["name"]], db.MariaDB()), row["name"])
+		require.Equal(t, sqltext.Stamped(want[row["name"]]), sqltext.Stamped(row["stamp"]), row["name"])
 	}
 }

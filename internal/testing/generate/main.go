@@ -1,81 +1,64 @@
-// Command generate writes the migration that takes the last release's
-// procedures to those in procedures/. Run it with "make generate".
+// Command generate writes the procedures in procedures/ into the migrations in
+// sql/ and sql/lock. Run it with "make generate".
+//
+// A procedure stands only in the migration that last changed it. A released
+// migration keeps those whose code is still today's, and the others move to a
+// new one, which is rewritten until it is released too.
 package main
 
 import (
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"path/filepath"
-	"strings"
-
-	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
+	"slices"
 )
 
-// released is the last version that users may have applied. A generated migration after it is rewritten.
+// released is the last version that users may have applied.
 const released = 4
 
 func main() {
-	report, err := generate(".", released)
+	changes, err := generate(".", released)
+	if err == nil {
+		err = write(".", changes)
+	}
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(report)
+	fmt.Println("files changed:", slices.Sorted(maps.Keys(changes)))
 }
 
-func generate(root string, released int64) (report string, err error) {
-	folder := filepath.Join(root, "sql")
-	migrations, err := sqltext.Migrations(os.DirFS(folder))
-	if err != nil {
-		return "", err
-	}
-	var kept, drafts []sqltext.Migration
-	for _, migration := range migrations {
-		if migration.Version > released && strings.HasPrefix(migration.Text, header) {
-			drafts = append(drafts, migration)
-		} else {
-			kept = append(kept, migration)
-		}
-	}
-	version := kept[len(kept)-1].Version + 1
-	wanted, err := readProcedures(filepath.Join(root, "procedures"), version)
-	if err != nil {
-		return "", err
-	}
-	name, text := fmt.Sprintf("%05d_procedures.sql", version), render(sqltext.Procedures(kept), wanted)
-	if text == "" && len(drafts) == 0 || len(drafts) == 1 && drafts[0].Name == name && sqltext.Code(drafts[0].Text) == sqltext.Code(text) {
-		return "sql/ is up to date", nil
-	}
-	for _, draft := range drafts {
-		if err := os.Remove(filepath.Join(folder, draft.Name)); err != nil {
-			return "", err
-		}
-	}
-	if text == "" {
-		return "the procedures are the last release's, and need no migration", nil
-	}
-	return "wrote sql/" + name, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o644)
-}
-
-// readProcedures returns each CREATE statement by name, stamped with version.
-func readProcedures(folder string, version int64) (map[string]string, error) {
-	files, err := filepath.Glob(filepath.Join(folder, "*.sql"))
+// generate returns the new text of each file that is out of date, by its path from root. One that must go has no text.
+func generate(root string, released int64) (map[string]string, error) {
+	wanted, err := readProcedures(filepath.Join(root, "procedures"))
 	if err != nil {
 		return nil, err
 	}
-	procedures := map[string]string{}
-	for _, file := range files {
-		text, err := os.ReadFile(file)
-		if err != nil {
-			return nil, err
-		}
-		name, create := strings.TrimSuffix(filepath.Base(file), ".sql"), strings.TrimSuffix(strings.TrimSpace(string(text)), ";")
-		if sqltext.Creates(create) != name {
-			return nil, fmt.Errorf("%s has no line that starts with CREATE PROCEDURE %s", file, name)
-		}
-		if procedures[name], err = sqltext.Stamp(create, version); err != nil {
-			return nil, err
+	files, err := migrationsFor(wanted, filepath.Join(root, "sql"), released)
+	if err != nil {
+		return nil, err
+	}
+	changes := map[string]string{}
+	for name, text := range files {
+		path := filepath.Join("sql", name)
+		if old, _ := os.ReadFile(filepath.Join(root, path)); string(old) != text {
+			changes[path] = text
 		}
 	}
-	return procedures, nil
+	return changes, nil
+}
+
+func write(root string, changes map[string]string) (err error) {
+	for path, text := range changes {
+		if text == "" {
+			err = os.Remove(filepath.Join(root, path))
+		} else {
+			err = os.WriteFile(filepath.Join(root, path), []byte(text), 0o644)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

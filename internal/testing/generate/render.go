@@ -9,40 +9,46 @@ import (
 
 const (
 	header = "-- Code generated from procedures/ by \"make generate\". DO NOT EDIT.\n"
-	enter  = `-- A procedure keeps the mode and the character set of the session that created it.
-SET @dblock_sql_mode = @@sql_mode, @dblock_client = @@character_set_client, @dblock_collation = @@collation_connection;
-` + sqltext.SetCreationMode + `;
-
+	about  = `-- A procedure stands only in the migration that last changed it, so run them all.
+-- The Down half drops the procedures that this version introduced, and restores nothing.
 -- MariaDB skips a comment for MySQL 5.7, and runs one that starts with M!.
 `
+	aboutAlone = `-- One pipeline owns these files in a database. If the procedure is there already, this fails and changes nothing:
+-- leave the files out of your pipeline, and call the procedure that is there.
+`
+	enter = `-- A procedure keeps the mode and the character set of the session that created it.
+SET @dblock_sql_mode = @@sql_mode, @dblock_client = @@character_set_client, @dblock_collation = @@collation_connection;
+` + sqltext.SetCreationMode + ";\n\n"
 	leave = `SET sql_mode = @dblock_sql_mode, character_set_client = @dblock_client, collation_connection = @dblock_collation;
 SET @dblock_sql_mode = NULL, @dblock_client = NULL, @dblock_collation = NULL;
 `
 )
 
-// render returns the migration between two sets of procedures, or nothing if their code is the same.
-func render(installed, wanted map[string]string) string {
-	up := change(installed, wanted)
-	if up == "" {
-		return ""
+// render drops, then replaces, then adds, so that a new procedure never runs beside the older text of another.
+func render(s step) string {
+	var replaced, added []string
+	for _, name := range slices.Sorted(maps.Keys(s.creates)) {
+		if slices.Contains(s.introduces, name) {
+			added = append(added, sqltext.Replace(s.creates[name])...)
+		} else {
+			replaced = append(replaced, sqltext.Replace(s.creates[name])...)
+		}
 	}
-	return header + "\n-- +goose Up\n" + enter + up + leave + "\n-- +goose Down\n" + enter + change(wanted, installed) + leave
+	return header + about + halves(slices.Concat(drop(s.retires...), replaced, added), drop(s.introduces...))
 }
 
-// change drops, then replaces, then adds, so that a procedure never runs beside an older text than its own.
-func change(from, to map[string]string) string {
-	var dropped, replaced, added []string
-	for _, name := range slices.Sorted(maps.Keys(from)) {
-		if to[name] == "" {
-			dropped = append(dropped, "DROP PROCEDURE IF EXISTS "+name)
-		}
+// renderAlone is a migration of the lock-only install. It drops nothing, and so fails where the procedure exists.
+func renderAlone(create string) string {
+	return header + aboutAlone + halves([]string{create}, drop(sqltext.Creates(create)))
+}
+
+func halves(up, down []string) string {
+	return "\n-- +goose Up\n" + enter + sqltext.Goose(up) + leave + "\n-- +goose Down\n" + sqltext.Goose(down)
+}
+
+func drop(names ...string) (statements []string) {
+	for _, name := range names {
+		statements = append(statements, "DROP PROCEDURE IF EXISTS "+name)
 	}
-	for _, name := range slices.Sorted(maps.Keys(to)) {
-		if from[name] == "" {
-			added = append(added, sqltext.Replace(to[name])...)
-		} else if sqltext.Code(from[name]) != sqltext.Code(to[name]) {
-			replaced = append(replaced, sqltext.Replace(to[name])...)
-		}
-	}
-	return sqltext.Goose(slices.Concat(dropped, replaced, added))
+	return statements
 }
