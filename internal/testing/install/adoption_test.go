@@ -28,7 +28,7 @@ func recipe(t *testing.T, additions, options string) *testdb.Database {
 func TestMendedMigrationsLeaveTheTablesThatTheReleasedOnesDid(t *testing.T) {
 	describe := func(db *testdb.Database) (all []testdb.Row) {
 		for _, table := range db.Rows(`SELECT table_name AS t FROM information_schema.tables
-			WHERE table_schema = DATABASE() AND table_name <> 'dblock_migrations' ORDER BY 1`) {
+			WHERE table_schema = DATABASE() AND table_name NOT IN ('dblock_migrations', 'dblock_old_procedure') ORDER BY 1`) {
 			all = append(append(all, db.Rows("SHOW CREATE TABLE "+table["t"])...), db.Rows("SELECT * FROM "+table["t"]+" ORDER BY 1")...)
 		}
 		return all

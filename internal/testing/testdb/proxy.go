@@ -56,6 +56,7 @@ func (d *Database) Proxy() *Proxy {
 		running.Wait()
 	})
 	p.Database = d.At(listener.Addr().String())
+	p.Config.TLSConfig = "false" // rules read the requests, which the command would otherwise encrypt
 	return p
 }
 
