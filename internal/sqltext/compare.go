@@ -1,7 +1,9 @@
 package sqltext
 
 import (
+	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -9,7 +11,7 @@ var (
 	tokens    = regexp.MustCompile(`(?s)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`[^`]*`" + `|/\*M?!\d*|/\*.*?\*/|(?:--[ \t]|#)[^\n]*|--(?:\r?\n|$)|[\w$@.]+|\S`)
 	remark    = regexp.MustCompile(`^(--|#|/\*([^!+M]|M[^!]))`)
 	mariaOnly = regexp.MustCompile(`(?s)/\*M!\d*(.*?)\*/`)
-	mysqlOnly = regexp.MustCompile(`(?s)/\*!\d*(.*?)\*/`)
+	mysqlOnly = regexp.MustCompile(`(?s)/\*!(\d*)(.*?)\*/`)
 	comments  = regexp.MustCompile(`(?s)--[ \n][^\n]*|/\*.*?\*/`)
 	literals  = regexp.MustCompile(`\\'|''`)
 )
@@ -27,11 +29,28 @@ func Code(text string) string {
 	return strings.Join(words, " ")
 }
 
-// Installed reports whether body, as a server shows it, is that of the statement create.
-// MySQL stores the text of a /*! */ comment as code, or leaves it out, according to its version.
+// Matches reports whether body is what a server with this VERSION() shows for the statement create.
+// MySQL stores the text of a /*! */ comment as code, or leaves it out, according to the version that creates it.
+func Matches(body, create, server string) bool {
+	if strings.Contains(server, "MariaDB") {
+		return Body(body, true) == Body(create, true)
+	}
+	var major, minor, patch int
+	_, _ = fmt.Sscanf(server, "%d.%d.%d", &major, &minor, &patch)
+	create = mysqlOnly.ReplaceAllStringFunc(create, func(comment string) string {
+		match := mysqlOnly.FindStringSubmatch(comment)
+		if since, _ := strconv.Atoi(match[1]); since > major*10000+minor*100+patch {
+			return " "
+		}
+		return match[2]
+	})
+	return Body(body, false) == Body(create, false)
+}
+
+// Installed is [Matches] for any version of the server.
 func Installed(body, create string, mariaDB bool) bool {
 	body = Body(body, mariaDB)
-	return body == Body(create, mariaDB) || !mariaDB && body == Body(mysqlOnly.ReplaceAllString(create, "$1"), false)
+	return body == Body(create, mariaDB) || !mariaDB && body == Body(mysqlOnly.ReplaceAllString(create, "$2"), false)
 }
 
 // Body reduces a CREATE PROCEDURE statement, or a body as a server shows it,

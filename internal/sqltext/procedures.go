@@ -3,6 +3,7 @@ package sqltext
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -10,8 +11,18 @@ import (
 // Collation is that of every name, and of the session that creates a procedure.
 const Collation = "utf8mb4_unicode_520_ci"
 
+const mode = "STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION"
+
 // SetCreationMode gives a session the mode and the character set that a procedure must be created in, and keeps.
-const SetCreationMode = "SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', character_set_client = utf8mb4, collation_connection = " + Collation
+const SetCreationMode = "SET sql_mode = '" + mode + "', character_set_client = utf8mb4, collation_connection = " + Collation
+
+// These are conditions on a row of information_schema.routines.
+const (
+	// InCreationMode holds if the procedure was created after [SetCreationMode].
+	InCreationMode = "sql_mode = '" + mode + "' AND collation_connection = '" + Collation + "'"
+	// IsOurs holds if dblock made the procedure. Those of schema version 2 have no [Stamp].
+	IsOurs = "(routine_comment LIKE 'dblock schema %' OR " + InCreationMode + ")"
+)
 
 const orReplace = "/*M! OR REPLACE */ "
 
@@ -36,6 +47,20 @@ func Drops(statement string, mariaDB bool) string {
 		return match[2]
 	}
 	return ""
+}
+
+// Dropped lists, in order, the procedures that the migrations drop on this kind of server, for good or to replace them.
+func Dropped(migrations []Migration, mariaDB bool) []string {
+	var names []string
+	for _, migration := range migrations {
+		for _, statement := range migration.Statements {
+			if name := Drops(statement, mariaDB); name != "" {
+				names = append(names, name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // Procedures returns, by name, the plain CREATE statement of each procedure

@@ -1,0 +1,104 @@
+package installed
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
+)
+
+const (
+	errDatabaseDenied = 1044
+	errTableDenied    = 1142
+	errNoTable        = 1146
+	errNoRoutine      = 1305
+)
+
+// SelectVersion reads the schema's version from goose's table.
+const SelectVersion = "SELECT IFNULL(MAX(version_id), 0) FROM dblock_migrations WHERE is_applied"
+
+// Querier is a *sql.DB, a *sql.Conn or a *sql.Tx.
+type Querier interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// Schema is what one account can see of dblock in a database.
+type Schema struct {
+	// Version is the one that is recorded, or 0.
+	Version int64
+	// VersionErr is the server's refusal, if the account may not read the version.
+	VersionErr error
+	// Complete is the last version, up to Version, whose tables all exist.
+	Complete int64
+	// LockOnly is set if the database has the [Pair] and no more. Version is then 0, unless
+	// sql/lock was run under the full install's version table.
+	LockOnly bool
+	// Procedures has each of this release's procedures, and any retired one that is still there.
+	Procedures map[string]Condition
+	// MariaDB is false for MySQL.
+	MariaDB bool
+}
+
+// Read looks at the connection's database. It waits for no lock on the tables of locks and runs.
+func Read(ctx context.Context, q Querier) (Schema, error) {
+	var s Schema
+	err := q.QueryRowContext(ctx, SelectVersion).Scan(&s.Version)
+	if n := number(err); n == errTableDenied || n == errDatabaseDenied {
+		s.VersionErr = err
+	} else if err != nil && n != errNoTable {
+		return s, err
+	}
+	if s.Complete, err = lastComplete(ctx, q, s.Version); err != nil {
+		return s, err
+	}
+	if err := s.readProcedures(ctx, q); err != nil {
+		return s, err
+	}
+	onlyPair := slices.Equal(s.Names(Ours...), Pair) && len(s.Names(Hidden)) == 0
+	s.LockOnly = onlyPair && (s.Version == 0 || s.Complete < s.Version)
+	return s, nil
+}
+
+// Names lists, in order, the procedures that are in one of these conditions.
+func (s Schema) Names(conditions ...Condition) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.Procedures)), func(name string) bool {
+		return !slices.Contains(conditions, s.Procedures[name])
+	})
+}
+
+func lastComplete(ctx context.Context, q Querier, version int64) (int64, error) {
+	for i := range min(version, Latest()) {
+		for _, table := range sqltext.Tables(Migrations()[i : i+1]) {
+			if missing, err := tableMissing(ctx, q, table); missing || err != nil {
+				return i, err
+			}
+		}
+	}
+	return version, nil
+}
+
+func tableMissing(ctx context.Context, q Querier, table string) (bool, error) {
+	var listed bool
+	err := q.QueryRowContext(ctx, "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = '"+table+"'").
+		Scan(&listed)
+	if listed || err != nil {
+		return false, err
+	}
+	// The list also leaves out a table that is hidden from the account.
+	_, err = q.ExecContext(ctx, "SELECT 1 FROM "+table+" LIMIT 0")
+	return number(err) == errNoTable, nil
+}
+
+func number(err error) uint16 {
+	if server, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return server.Number
+	}
+	return 0
+}
