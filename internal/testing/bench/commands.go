@@ -17,9 +17,9 @@ import (
 // scrapedJobs is how many of a table's locks are the jobs of the daemon that is scraped.
 const scrapedJobs = 100
 
-func (t *table) command(args ...string) *exec.Cmd {
+func commandOn(dsn string, args ...string) *exec.Cmd {
 	cmd := exec.Command(*command, args...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), "DBLOCK_DSN="+t.dsn), os.Stderr
+	cmd.Env, cmd.Stderr = append(os.Environ(), "DBLOCK_DSN="+dsn), os.Stderr
 	return cmd
 }
 
@@ -35,7 +35,7 @@ func (m *markers) Write(p []byte) (int, error) {
 func listing(each int, args ...string) func(*table) (float64, error) {
 	return func(t *table) (peak float64, err error) {
 		var rows markers
-		cmd := t.command(args...)
+		cmd := commandOn(t.dsn, args...)
 		cmd.Stdout = &rows
 		exited, err := testdb.Spawn(cmd)
 		if err != nil {
@@ -96,7 +96,7 @@ func (t *table) startDaemon(dir string) (d daemon, err error) {
 		return d, err
 	}
 	d.address = fmt.Sprint("127.0.0.1:", port)
-	cmd := t.command("cron", "--listen", d.address, path)
+	cmd := commandOn(t.dsn, "cron", "--listen", d.address, path)
 	cmd.Stderr = nil
 	exited, err := testdb.Spawn(cmd)
 	if err != nil {

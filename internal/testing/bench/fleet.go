@@ -2,9 +2,9 @@ package main
 
 import (
 	"database/sql"
+	"errors"
 	"fmt"
 	"log"
-	"os"
 	"os/exec"
 	"slices"
 	"strconv"
@@ -25,7 +25,7 @@ type fleet struct {
 	notice time.Duration
 
 	// Each of these has a figure for each tick. busiest is the share of the runs that one node took.
-	seconds, callsPerRun, serverCPU, nodeCPU, busiest []float64
+	seconds, callsPerRun, rowsPerRun, serverCPU, nodeCPU, busiest []float64
 }
 
 func (s *site) startFleet(name string, db *sql.DB, nodes, jobs int, program func(i int) *exec.Cmd) (*fleet, error) {
@@ -41,20 +41,20 @@ func (s *site) startFleet(name string, db *sql.DB, nodes, jobs int, program func
 	return f, err
 }
 
-func (s *site) dblockFleet(nodes, jobs int) (*fleet, error) {
+func (s *site) dblockFleet(nodes, jobs int, settings nodeSettings) (*fleet, error) {
 	db, config, err := s.migrated(0)
 	if err != nil {
 		return nil, err
 	}
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
+	settings.DSN = config.FormatDSN()
+	return s.startFleet("dblock", db, nodes, jobs, func(int) *exec.Cmd { return settings.command() })
+}
+
+// stop kills the fleet's nodes.
+func (f *fleet) stop() {
+	for _, n := range f.nodes {
+		n.kill()
 	}
-	return s.startFleet("dblock", db, nodes, jobs, func(int) *exec.Cmd {
-		cmd := exec.Command(self)
-		cmd.Env = append(os.Environ(), nodeVariable+"="+config.FormatDSN())
-		return cmd
-	})
 }
 
 // ask returns each node's answer.
@@ -70,6 +70,13 @@ func (f *fleet) ask(order string) (answers [][]string, err error) {
 
 // calls counts the procedure calls that the server has had, from anyone.
 func (f *fleet) calls() (float64, error) { return counter(f.db, "Com_call_procedure") }
+
+// costs counts those calls, and the rows that the server has read.
+func (f *fleet) costs() (calls, rows float64, err error) {
+	calls, callsErr := f.calls()
+	rows, rowsErr := counter(f.db, "Handler_read%")
+	return calls, rows, errors.Join(callsErr, rowsErr)
+}
 
 func (f *fleet) cpuSeconds() (server, nodes float64) {
 	for _, n := range f.nodes {
@@ -155,7 +162,7 @@ func (f *fleet) tick(measured bool) error {
 	}
 	time.Sleep(time.Until(tick) - rest)
 	serverBefore, nodesBefore := f.cpuSeconds()
-	callsBefore, err := f.calls()
+	callsBefore, rowsBefore, err := f.costs()
 	if err != nil {
 		return err
 	}
@@ -163,12 +170,13 @@ func (f *fleet) tick(measured bool) error {
 	if err != nil {
 		return err
 	}
-	calls, err := f.calls()
+	calls, rows, err := f.costs()
 	server, nodes := f.cpuSeconds()
 	log.Printf("%s, %d jobs: %v to the last start; runs by node %v", f.name, f.jobs, last.Sub(tick), shares)
 	if measured {
 		f.seconds = append(f.seconds, last.Sub(tick).Seconds())
 		f.callsPerRun = append(f.callsPerRun, (calls-callsBefore)/float64(f.jobs))
+		f.rowsPerRun = append(f.rowsPerRun, (rows-rowsBefore)/float64(f.jobs))
 		f.serverCPU, f.nodeCPU = append(f.serverCPU, server-serverBefore), append(f.nodeCPU, nodes-nodesBefore)
 		f.busiest = append(f.busiest, float64(slices.Max(shares))/float64(f.jobs))
 	}

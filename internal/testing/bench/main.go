@@ -16,7 +16,7 @@ import (
 
 var (
 	servers = flag.String("servers", "mysql-8.4,mariadb", "the servers to measure, by `name`")
-	chosen  = flag.String("sections", "locks,tables,quartz,nodes,jobs,idle", "what to measure, by `name`")
+	chosen  = flag.String("sections", "locks,tables,quartz,nodes,jobs,idle,overload,behind,abandoned,crashes", "what to measure, by `name`")
 	command = flag.String("command", "bin/dblock", "the built command, whose memory is measured")
 
 	rounds = flag.Int("rounds", 9, "locks: how many turns each kind of work gets")
@@ -27,10 +27,13 @@ var (
 
 	tableSize = flag.Int("locks", 1_000_000, "how many locks a large table has, 2,000 or more; the section tables compares it with a tenth")
 
-	jobs  = flag.Int("jobs", 1000, "how many jobs a fleet has; the sections jobs and idle take ten times as many")
+	jobs  = flag.Int("jobs", 1000, "how many jobs a fleet has; the sections jobs and idle take ten times as many, and abandoned twenty")
 	ticks = flag.Int("ticks", 5, "how many of a fleet's ticks are measured")
 	warm  = flag.Int("warm", 3, "how many ticks a fleet has before those, to warm up")
-	idle  = flag.Duration("idle", 30*time.Second, "how long an idle node is watched")
+	idle  = flag.Duration("idle", 30*time.Second, "how long an idle node, or one that is far behind, is watched")
+
+	length  = flag.Duration("length", 10*time.Second, "nodes: how long each job takes")
+	crashes = flag.Int("crashes", 1440, "crashes: how many nodes have crashed, a minute apart")
 )
 
 // Each section prints its own figures.
@@ -41,18 +44,23 @@ var sections = map[string]func(*site) error{
 	"nodes":  measureManyNodes,
 	"jobs":   measureManyJobs,
 	"idle":   measureIdleNode,
+
+	"overload":  measureOverload,
+	"behind":    measureBehind,
+	"abandoned": measureAbandonedJobs,
+	"crashes":   measureCrashes,
 }
 
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
-	if dsn := os.Getenv(nodeVariable); dsn != "" {
-		if err := runNode(dsn); err != nil {
+	if settings := os.Getenv(nodeVariable); settings != "" {
+		if err := runNode(settings); err != nil {
 			log.Fatal("bench: a node: ", err)
 		}
 		return
 	}
-	if min(*rounds, *jobs, *ticks) < 1 || min(*turn, *idle) <= 0 || *warm < 0 {
+	if min(*rounds, *jobs, *ticks, *crashes) < 1 || min(*turn, *idle) <= 0 || *warm < 0 {
 		log.Fatal("bench: counts and times must be above zero")
 	}
 	if *tableSize < 2000 {

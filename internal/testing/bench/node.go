@@ -2,8 +2,10 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -20,10 +22,42 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
-// nodeVariable turns this program into one of dblock's nodes, and holds its DSN.
+// nodeVariable turns this program into one of dblock's nodes, and holds its [nodeSettings].
 const nodeVariable = "DBLOCK_BENCH_NODE"
 
 const poolSize = 10
+
+type nodeSettings struct {
+	DSN string
+	// Length is how long each job takes, and Attempts is as in [schedule.Job].
+	Length   time.Duration
+	Attempts int
+	// Type, if set, is that of the jobs' names. Pulse adds the job [pulse], which is due every second.
+	Type  string
+	Pulse bool
+}
+
+var pulse = dblock.Key{Type: "pulse", ID: "pulse"}
+
+// command prepares a node of dblock's.
+func (settings nodeSettings) command() *exec.Cmd {
+	text, _ := json.Marshal(settings) // it has only strings and numbers
+	cmd := exec.Command(os.Args[0])
+	cmd.Env = append(os.Environ(), nodeVariable+"="+string(text))
+	return cmd
+}
+
+func (settings nodeSettings) jobs(count int, expression string, work func(context.Context, *dblock.Lease) error) []schedule.Job {
+	all := make([]schedule.Job, count)
+	for i := range all {
+		name := dblock.Key{Type: cmp.Or(settings.Type, "bench"), ID: strconv.Itoa(i)}
+		all[i] = schedule.Job{Key: name, Cron: expression, Attempts: settings.Attempts, Func: work}
+	}
+	if settings.Pulse {
+		all = append(all, schedule.Job{Key: pulse, Cron: "* * * * * ?", Func: work})
+	}
+	return all
+}
 
 // A node is a process that answers each line with a line.
 //
@@ -59,8 +93,12 @@ func (n *node) kill() {
 }
 
 // runNode is the other side of [node.ask], for dblock.
-func runNode(dsn string) error {
-	db, err := sql.Open("mysql", dsn)
+func runNode(text string) error {
+	var settings nodeSettings
+	if err := json.Unmarshal([]byte(text), &settings); err != nil {
+		return err
+	}
+	db, err := sql.Open("mysql", settings.DSN)
 	if err != nil {
 		return err
 	}
@@ -72,12 +110,13 @@ func runNode(dsn string) error {
 	starts := map[string]int64{}
 	start := func(_ context.Context, lease *dblock.Lease) error {
 		mu.Lock()
-		defer mu.Unlock()
 		starts[lease.Key().ID] = time.Now().UnixMilli()
+		mu.Unlock()
+		time.Sleep(settings.Length)
 		return nil
 	}
 	scheduler := schedule.New(dblock.New(db), schedule.Options{
-		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
 		Observe: func(e schedule.Event) {
 			if e.Kind == schedule.Succeeded {
 				mu.Lock()
@@ -93,11 +132,7 @@ func runNode(dsn string) error {
 		for orders.Scan() {
 			if count, expression, found := strings.Cut(orders.Text(), " "); found {
 				n, err := strconv.Atoi(count)
-				all := make([]schedule.Job, n)
-				for i := range all {
-					all[i] = schedule.Job{Key: key(strconv.Itoa(i)), Cron: expression, Func: start}
-				}
-				if err := errors.Join(err, scheduler.Replace(all...)); err != nil {
+				if err := errors.Join(err, scheduler.Replace(settings.jobs(n, expression, start)...)); err != nil {
 					done <- err
 				}
 			}

@@ -17,18 +17,19 @@ func race(fleets ...*fleet) error {
 		}
 		slices.Reverse(order)
 	}
-	fmt.Println("\n| Scheduler | Nodes | Jobs | Tick to last start, s | Calls for each run |",
+	fmt.Println("\n| Scheduler | Nodes | Jobs | Tick to last start, s | Calls for each run | Rows read for each run |",
 		"Server CPU s | Nodes' CPU s | Busiest node's share | Peak MB of a node |")
-	fmt.Println("|---|--:|--:|---|--:|--:|--:|--:|--:|")
+	fmt.Println("|---|--:|--:|---|--:|--:|--:|--:|--:|--:|")
 	for _, f := range fleets {
-		fmt.Printf("| %s | %d | %d | %s | %.2f | %.2f | %.2f | %.2f | %.0f |\n", f.name, len(f.nodes), f.jobs, spread(f.seconds),
-			quantile(f.callsPerRun, 0.5), quantile(f.serverCPU, 0.5), quantile(f.nodeCPU, 0.5), quantile(f.busiest, 0.5), f.megabytes())
+		fmt.Printf("| %s | %d | %d | %s | %.2f | %.0f | %.2f | %.2f | %.2f | %.0f |\n", f.name, len(f.nodes), f.jobs, spread(f.seconds),
+			quantile(f.callsPerRun, 0.5), quantile(f.rowsPerRun, 0.5),
+			quantile(f.serverCPU, 0.5), quantile(f.nodeCPU, 0.5), quantile(f.busiest, 0.5), f.megabytes())
 	}
 	return nil
 }
 
 func measureAgainstQuartz(s *site) error {
-	ours, err := s.dblockFleet(3, *jobs)
+	ours, err := s.dblockFleet(3, *jobs, nodeSettings{})
 	if err != nil {
 		return err
 	}
@@ -43,20 +44,28 @@ func measureAgainstQuartz(s *site) error {
 	return nil
 }
 
+// measureManyNodes shows what a run costs as the fleet grows. The jobs take a while and
+// may be retried, so that every node has a reason to watch them.
 func measureManyNodes(s *site) error {
-	f, err := s.dblockFleet(10, *jobs)
-	if err != nil {
-		return err
+	for _, nodes := range []int{3, 30} {
+		f, err := s.dblockFleet(nodes, *jobs, nodeSettings{Length: *length, Attempts: 3})
+		if err != nil {
+			return err
+		}
+		if err := race(f); err != nil {
+			return err
+		}
+		f.stop() // the server's counters are for all its clients
 	}
-	return race(f)
+	return nil
 }
 
 func measureManyJobs(s *site) error {
-	small, err := s.dblockFleet(3, *jobs)
+	small, err := s.dblockFleet(3, *jobs, nodeSettings{})
 	if err != nil {
 		return err
 	}
-	large, err := s.dblockFleet(3, 10**jobs)
+	large, err := s.dblockFleet(3, 10**jobs, nodeSettings{})
 	if err != nil {
 		return err
 	}
@@ -69,7 +78,7 @@ func measureManyJobs(s *site) error {
 }
 
 func measureIdleNode(s *site) error {
-	f, err := s.dblockFleet(1, 10**jobs)
+	f, err := s.dblockFleet(1, 10**jobs, nodeSettings{})
 	if err != nil {
 		return err
 	}
