@@ -41,6 +41,8 @@ func (f durationFlag) String() string {
 	switch d := *f.Duration; {
 	case d == 0:
 		return "0"
+	case d == forever:
+		return "forever"
 	case d%day == 0:
 		return fmt.Sprintf("%dd", d/day)
 	default:
@@ -114,6 +116,22 @@ func (f *timeFlag) Set(text string) (err error) {
 		return errors.New("give RFC 3339 with a zone, such as 2027-03-01T02:00:00Z, or epoch milliseconds")
 	}
 	return nil
+}
+
+// tickFlag is one tick, or "last" for the latest that is unfinished.
+type tickFlag struct {
+	timeFlag
+	Last bool
+}
+
+func (f *tickFlag) Set(text string) error {
+	if f.Last || !f.IsZero() {
+		return errors.New("a tick was given already: run the command once for each")
+	}
+	if f.Last = text == "last"; f.Last {
+		return nil
+	}
+	return f.timeFlag.Set(text)
 }
 
 // parseMatch reads the optional NAME or TYPE/ of a listing.

@@ -52,7 +52,7 @@ func (a *app) historyCommand() *cobra.Command {
 			switch {
 			case err != nil || asJSON:
 			case count == 0:
-				sayNone(what, match)
+				sayNone(what, match, jobs.New(locks).LockNamesakes(ctx, match))
 			case count == int(limit) && limit == defaultHistoryLimit:
 				say("these are the newest %d %ss: -n 0 shows all", limit, what)
 			}

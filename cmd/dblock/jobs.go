@@ -83,7 +83,7 @@ func printJobs(ctx context.Context, store *jobs.Store, match dblock.Key, asJSON,
 	switch {
 	case err != nil:
 	case !found && !asJSON && (!check || match != dblock.Key{}):
-		sayNone("job", match)
+		sayNone("job", match, store.JobNamesakes(ctx, match))
 	case check && len(shown) > 0:
 		return exitError{status: 1}
 	}

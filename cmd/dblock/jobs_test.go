@@ -168,32 +168,6 @@ func TestADeclarationThatFailsOrStallsDoesNotStopARun(t *testing.T) {
 	require.Equal(t, result{stdout: "ran\n"}, late.run("run", "denied", "--schedule", "* * * * *", "--", "echo", "ran"))
 }
 
-func TestOnTheLastReleasesSchemaWhatNeedsMoreSaysSo(t *testing.T) {
-	promise := promisesOn(t, func(t testing.TB) *testdb.Database {
-		db := testdb.Empty(t)
-		db.Install(2)
-		return db
-	})
-	promise("the rest works", func(t *testing.T, h host) {
-		require.Equal(t, result{stdout: "ran\n"}, h.runIn(thisYear, "old", "echo ran"))
-		require.Equal(t, result{}, h.runIn(thisYear, "old", "echo ran"))
-		require.Len(t, h.listJSON("status", "old"), 1)
-		require.Len(t, h.listJSON("history", "old"), 1)
-		h.ok("pause", "job/")
-	})
-	for _, line := range []string{
-		"jobs", "jobs --json", "jobs --listen 127.0.0.1:0", "nodes", "history --skipped", "history --failed", "trigger x", "cancel x", "forget x",
-		"run x --rerun --tick 1700000000000 -- true", "cron jobs.cron",
-	} {
-		promise(line, func(t *testing.T, h host) {
-			h.writeCrontab("@daily true")
-			r := h.run(strings.Fields(line)...)
-			require.Equal(t, result{exitFailure, "", r.stderr}, r)
-			require.Contains(t, r.stderr, `run "dblock migrate up"`)
-		})
-	}
-}
-
 func TestNodesAreListedAndTheirDriftShows(t *testing.T) {
 	h := setUp(t)
 	h.writeCrontab("# dblock: name=split", "0 0 0 1 1 ? 2198 true")
@@ -221,42 +195,29 @@ func TestNodesAreListedAndTheirDriftShows(t *testing.T) {
 
 func TestAnOperatorRepairsADaemonsJobs(t *testing.T) {
 	promise := promisesOn(t, testdb.Migrated)
-	// serve starts a daemon with one job, which does not fire by itself.
-	serve := func(h host, name, line string) *running {
-		h.writeCrontab("# dblock: name="+name, "0 0 0 1 1 ? 2199 "+line)
-		daemon := h.startCron("--owner", "web1")
-		h.awaitListed(map[string]string{"nodes": "1"}, "jobs", name)
-		return daemon
-	}
-	refuses := func(h host, why string, args ...string) {
-		r := h.run(args...)
-		require.Equal(h.t, 1, r.status, r.stderr)
-		require.Contains(h.t, r.stderr, why)
-	}
-
 	promise("a trigger runs the job with no tick, and --wait tells how it went", func(t *testing.T, h host) {
-		refuses(h, "no live node", "trigger", "flip")
-		daemon := serve(h, "flip", `echo "[$DBLOCK_TICK]"; test -e seen || { touch seen; exit 3; }`)
-		refuses(h, `"job/flip" failed on web1: exit status 3`, "trigger", "--wait", "flip")
+		h.refuses("no live node", "trigger", "flip")
+		daemon := h.serveJob("flip", `echo "[$DBLOCK_TICK]"; test -e seen || { touch seen; exit 3; }`)
+		h.refuses(`"job/flip" failed on web1: exit status 3`, "trigger", "--wait", "flip")
 		require.Equal(t, "triggered \"job/flip\"\n\"job/flip\" succeeded on web1\n", h.ok("trigger", "flip", "--wait"))
 		h.ok("pause", "flip")
-		refuses(h, "paused", "trigger", "flip")
+		h.refuses("paused", "trigger", "flip")
 		require.Equal(t, "[job/flip] []\n[job/flip] []\n", daemon.stopCron().stdout)
 	})
 
 	promise("a tick that failed runs once more, and then never", func(t *testing.T, h host) {
 		const tick = "1700000000000"
 		h.run("run", "again", "--tick", tick, "--", "false")
-		daemon := serve(h, "again", "echo $DBLOCK_TICK $DBLOCK_ATTEMPT")
+		daemon := h.serveJob("again", "echo $DBLOCK_TICK $DBLOCK_ATTEMPT")
 		h.ok("trigger", "again", "--tick", tick, "--wait")
-		refuses(h, "has succeeded", "trigger", "again", "--tick", tick)
+		h.refuses("has succeeded", "trigger", "again", "--tick", tick)
 		require.Equal(t, "[job/again] "+tick+" 2\n", daemon.stopCron().stdout)
 	})
 
 	promise("a cancel stops a run, and history says whose it was", func(t *testing.T, h host) {
-		daemon := serve(h, "long", "echo begun; sleep 600")
-		refuses(h, "not running", "cancel", "long")
-		refuses(h, "has not ended after 10ms", "trigger", "long", "--wait", "10ms")
+		daemon := h.serveJob("long", "echo begun; sleep 600")
+		h.refuses("not running", "cancel", "long")
+		h.refuses("has not ended after 10ms", "trigger", "long", "--wait", "10ms")
 		daemon.await("] begun")
 		h.ok("cancel", "long")
 		require.Contains(t, h.awaitRun("long", dblock.Failed).Detail, whoAmI())

@@ -35,7 +35,7 @@ func (a *app) nodesCommand() *cobra.Command {
 				return err
 			}
 			if len(nodes) == 0 && !asJSON {
-				defer sayNone("node", dblock.Key{})
+				defer sayNone("node", dblock.Key{}, nil)
 			}
 			_, err = nodeListing.print(asJSON, all(nodes))
 			return err

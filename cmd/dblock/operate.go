@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
 )
 
 // onLocks makes a command of work, which gets the key that parse finds in the arguments.
@@ -54,7 +56,8 @@ func (a *app) onEachLock(
 		case len(found) == 0 && match.ID == "":
 			say(`warning: no lock of the type %q has been used yet, so nothing changes: check it with "dblock status"`, match.Type)
 		case len(found) == 0:
-			say(`warning: no lock named %q has been used yet: check the name with "dblock status"`, match)
+			advice := cmp.Or(suggest(jobs.New(locks).LockNamesakes(ctx, match)), `: check the name with "dblock status"`)
+			say("warning: no lock named %q has been used yet%s", match, advice)
 			found = []dblock.Status{{Key: match}}
 		}
 		return all(found)(func(lock dblock.Status) error { return work(ctx, locks, lock) })
@@ -67,11 +70,14 @@ func (a *app) unlockCommand() *cobra.Command {
 		Use:   "unlock --force NAME",
 		Short: "Take a lock away from its holder",
 		Long: `Take a lock away from its holder. Another node can have it at once, and the
-holder finds out only at its next renewal. To keep others out, pause the lock first.`,
+holder finds out only at its next renewal. To keep others out, pause the lock first.
+
+To stop a job that hangs, use "dblock cancel": it keeps the lock until the job
+has stopped, so that no second run begins beside it.`,
 		Example: "  dblock unlock --force report/daily",
 		PreRunE: func(*cobra.Command, []string) error {
 			if !force {
-				return errors.New("unlock needs --force, since the holder may still be running")
+				return errors.New(`unlock needs --force, since the holder may still be running; to stop a run, use "dblock cancel"`)
 			}
 			return nil
 		},

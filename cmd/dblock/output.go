@@ -1,26 +1,49 @@
 package main
 
 import (
+	"os"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 )
 
 // sayNone explains an empty listing, which for a name is often a slip.
-func sayNone(what string, match dblock.Key) {
+func sayNone(what string, match dblock.Key, namesakes []dblock.Key) {
 	switch {
 	case match == dblock.Key{}:
 		say("found no %s", what)
-	case match.Type == "job" && match.ID != "":
+	case match.Type == "job" && match.ID != "" && len(namesakes) == 0:
 		say("found no %s that matches %q; for all of a type, give %q", what, match, match.ID+"/")
 	default:
-		say("found no %s that matches %q", what, match)
+		say("found no %s that matches %q%s", what, match, suggest(namesakes))
 	}
 }
 
+// suggest is the end of a message about a name that matches nothing. It is empty if there is nothing to suggest.
+func suggest(namesakes []dblock.Key) string {
+	const most = 5
+	var names []string
+	for _, key := range namesakes[:min(len(namesakes), most)] {
+		names = append(names, strconv.Quote(key.String()))
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return "; did you mean " + strings.Join(names, " or ") + "?"
+}
+
+// forPerson is set if results go to a terminal, and not to a program.
+var forPerson = isTerminal(os.Stdout)
+
+// formatTime gives a person local time with its offset, and a program UTC. --tick reads both.
 func formatTime(t time.Time) string {
-	if t.IsZero() {
+	switch {
+	case t.IsZero():
 		return "-"
+	case forPerson:
+		return t.Local().Format(time.RFC3339)
 	}
 	return t.UTC().Format(time.RFC3339)
 }

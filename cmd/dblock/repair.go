@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/user"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,44 +14,67 @@ import (
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 )
 
+// onJob is onLocks for a repair of one job. A refusal suggests another job, if the name is of none.
+func (a *app) onJob(work func(context.Context, *jobs.Store, dblock.Key) error) func(*cobra.Command, []string) error {
+	return a.onLocks(parseName, func(ctx context.Context, locks *dblock.Client, key dblock.Key) error {
+		store := jobs.New(locks)
+		err := work(ctx, store, key)
+		if _, refused := errors.AsType[fleet.Refusal](err); refused {
+			return fmt.Errorf("%w%s", err, suggest(store.JobNamesakes(ctx, key)))
+		}
+		return err
+	})
+}
+
 func (a *app) triggerCommand() *cobra.Command {
-	var tick timeFlag
+	var tick tickFlag
 	var wait time.Duration
 	cmd := &cobra.Command{
 		Use:   "trigger NAME",
 		Short: "Have a live node run a job now, or run a tick once more",
-		Long: `Have a live node run a job once, as soon as its lock is free. The run has no
-tick, unless --tick names one that failed, was abandoned or was skipped.
+		Long: `Have a live node run a job once, as soon as its lock is free. That is an extra
+run, which makes up for no tick. To run a tick that failed, was abandoned or was
+skipped, give its time with --tick, or --tick last for the latest of them.
 
-The exit status is 1 if the job is paused, if no live node has it, or if the
-tick may not run again. With --wait it is 0 only if the run succeeded.`,
-		Example: "  dblock trigger backup --wait\n  dblock trigger backup --tick 2027-03-01T02:00:00Z",
-		RunE: a.onLocks(parseName, func(ctx context.Context, locks *dblock.Client, key dblock.Key) error {
-			store := jobs.New(locks)
-			ticket, err := store.Trigger(ctx, key, tick.Time)
-			if err := announce(err, "triggered %q\n", key); err != nil || wait == 0 {
-				return err
-			}
-			limited, cancel := context.WithTimeout(ctx, wait)
-			defer cancel()
-			switch run, err := store.Await(limited, ticket); {
-			case err != nil && limited.Err() != nil:
-				return exitError{1, fmt.Errorf("the run of %q has not ended after %v: the trigger stands", key, wait)}
-			case err != nil:
-				return err
-			case run.Outcome != dblock.Succeeded:
-				return exitError{1, errors.New(strings.TrimSuffix(fmt.Sprintf("%q %s on %s: %s", key, run.Outcome, run.Owner, run.Detail), ": "))}
-			default:
-				return announce(nil, "%q succeeded on %s\n", key, plain.Text(run.Owner))
-			}
-		}),
+The exit status is 1 if the job is paused or stuck, if no live node has it, or
+if the tick may not run again. With --wait it is 0 only if the run succeeded.`,
+		Example: "  dblock trigger backup --tick last --wait\n  dblock trigger backup --tick 2027-03-01T02:00:00Z\n  dblock trigger backup",
 	}
-	cmd.Flags().Var(&tick, "tick", "run this tick once more: RFC 3339, or epoch milliseconds")
+	cmd.RunE = a.onJob(func(ctx context.Context, store *jobs.Store, key dblock.Key) error {
+		ticket, err := trigger(ctx, store, key, tick)
+		if err != nil || !cmd.Flags().Changed("wait") {
+			return err
+		}
+		owner, err := store.AwaitSuccess(ctx, ticket, wait)
+		return announce(err, "%q succeeded on %s\n", key, plain.Text(owner))
+	})
+	cmd.Flags().Var(&tick, "tick", `run this tick once more: RFC 3339, epoch milliseconds, or "last"`)
 	cmd.Flags().Var(durationFlag{&wait}, "wait", "wait for the run to end, for at most this long")
 	cmd.Flags().Lookup("wait").NoOptDefVal = "forever"
 	return cmd
+}
+
+// trigger asks for the run, and says which tick "last" stood for, or which one an extra run leaves undone.
+func trigger(ctx context.Context, store *jobs.Store, key dblock.Key, tick tickFlag) (jobs.Ticket, error) {
+	if tick.Last {
+		last, outcome, err := store.LastUnfinished(ctx, key)
+		if err != nil {
+			return jobs.Ticket{}, err
+		}
+		ticket, err := store.Trigger(ctx, key, last)
+		return ticket, announce(err, "triggered %q for its %s tick %s\n", key, outcome, formatTime(last))
+	}
+	ticket, err := store.Trigger(ctx, key, tick.Time)
+	if err := announce(err, "triggered %q\n", key); err != nil || !tick.IsZero() {
+		return ticket, err
+	}
+	if last, outcome, err := store.LastUnfinished(ctx, key); err == nil {
+		say("note: this extra run does not make up for the %s tick %s: to run that, give --tick last", outcome, formatTime(last))
+	}
+	return ticket, nil
 }
 
 func (a *app) cancelCommand() *cobra.Command {
@@ -62,8 +84,8 @@ func (a *app) cancelCommand() *cobra.Command {
 		Long: `Have a job's holder stop its run. The lock is kept until the job has stopped, and
 its tick is not retried. The exit status is 1 if the job is not running.`,
 		Example: "  dblock cancel backup",
-		RunE: a.onLocks(parseName, func(ctx context.Context, locks *dblock.Client, key dblock.Key) error {
-			return announce(jobs.New(locks).Cancel(ctx, key, whoAmI()), "asked the holder of %q to stop\n", key)
+		RunE: a.onJob(func(ctx context.Context, store *jobs.Store, key dblock.Key) error {
+			return announce(store.Cancel(ctx, key, whoAmI()), "asked the holder of %q to stop\n", key)
 		}),
 	}
 }
@@ -86,9 +108,10 @@ func (a *app) forgetCommand() *cobra.Command {
 lock and its history stay. The exit status is 1 if a live node still has the job.`,
 		Example: "  dblock forget backup\n  dblock forget report/",
 		RunE: a.onLocks(parseNameOrType, func(ctx context.Context, locks *dblock.Client, match dblock.Key) error {
-			forgotten, err := jobs.New(locks).Forget(ctx, match)
+			store := jobs.New(locks)
+			forgotten, err := store.Forget(ctx, match)
 			if err == nil && forgotten == 0 {
-				defer sayNone("job", match)
+				defer sayNone("job", match, store.JobNamesakes(ctx, match))
 			}
 			return announce(err, "jobs forgotten: %d\n", forgotten)
 		}),

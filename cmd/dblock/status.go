@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
 )
 
 // statusJSON has the columns of proc_dm_status.
@@ -37,7 +38,7 @@ func (a *app) statusCommand() *cobra.Command {
 				return locks.EachStatus(ctx, match, yield)
 			})
 			if err == nil && count == 0 && !asJSON {
-				sayNone("lock", match)
+				sayNone("lock", match, jobs.New(locks).LockNamesakes(ctx, match))
 			}
 			return err
 		}),

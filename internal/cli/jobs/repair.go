@@ -69,9 +69,25 @@ func (s *Store) Trigger(ctx context.Context, key dblock.Key, tick time.Time) (Ti
 	return Ticket{key, tick, a.number.Int64}, err
 }
 
-// Await waits for the run that a trigger asked for to end, and returns its Outcome, Owner and Detail.
+// AwaitSuccess returns the owner of the run that a trigger asked for, or a refusal unless it succeeds within limit.
+func (s *Store) AwaitSuccess(ctx context.Context, t Ticket, limit time.Duration) (owner string, err error) {
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	run, err := s.await(limited, t)
+	switch {
+	case err != nil && limited.Err() != nil:
+		return "", fleet.Refuse("the run of %q has not ended after %v: the trigger stands", t.key, limit)
+	case err != nil || run.Outcome == dblock.Succeeded:
+		return run.Owner, err
+	case run.Detail == "":
+		return "", fleet.Refuse("%q %s on %s", t.key, run.Outcome, run.Owner)
+	}
+	return "", fleet.Refuse("%q %s on %s: %s", t.key, run.Outcome, run.Owner, run.Detail)
+}
+
+// await waits for the run that a trigger asked for to end, and returns its Outcome, Owner and Detail.
 // It refuses to wait for a trigger that was dropped, or for long while the job is paused or has no node.
-func (s *Store) Await(ctx context.Context, t Ticket) (dblock.Run, error) {
+func (s *Store) await(ctx context.Context, t Ticket) (dblock.Run, error) {
 	const poll = 250 * time.Millisecond
 	call := fleet.Matching("proc_dm_triggered", t.key, tickOrNull(t.tick), wire.Number(t.token))
 	for hopeful := time.Now(); ; {
