@@ -15,15 +15,19 @@ spec:
       containers:
         - name: monitor
           image: registry.example.com/dblock-jobs:1
-          args: [jobs, --listen, ":9481"]
+          args: [jobs, --dsn-file, /etc/dblock/secret/dsn, --listen, ":9481"]
           ports:
             - { name: metrics, containerPort: 9481 }
-          env:
-            - name: DBLOCK_DSN
-              valueFrom:
-                secretKeyRef: { name: dblock, key: dsn }
+          # Unlike a variable or a subPath, a mounted folder follows the secret when it is rotated.
+          volumeMounts:
+            - { name: secret, mountPath: /etc/dblock/secret, readOnly: true }
           resources:
             requests: { cpu: 50m, memory: 64Mi }
           securityContext:
             runAsNonRoot: true
             allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+      volumes:
+        - name: secret
+          secret: { secretName: dblock }
