@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// maxPoll is the longest that a waiter sleeps between two tries.
+	// maxPoll is the longest that a waiter sleeps between two claims.
 	maxPoll = 600 * time.Millisecond
 	// withdrawFor is how long a claim's withdrawal goes on after its caller has left.
 	withdrawFor = time.Hour
@@ -25,9 +25,9 @@ const (
 // After an error, a grant that the database made or makes even so is handed
 // back: within a second, or else in the background.
 func (c *Client) Acquire(ctx context.Context, key Key, options ...Option) (*Lease, error) {
-	return c.obtain(ctx, key, options, func(s settings, requestID wire.Arg) wire.Call {
-		return key.call("proc_dm_acquire", wire.Millis(s.ttl), wire.Text(s.owner), requestID)
-	})
+	return c.obtain(ctx, key, options, wire.Claim{Call: func(ttl, owner, requestID wire.Arg) wire.Call {
+		return key.call("proc_dm_acquire", ttl, owner, requestID)
+	}})
 }
 
 // BeginRun is [Client.Acquire] for a lease that is recorded in the lock's
@@ -41,47 +41,47 @@ func (c *Client) BeginRun(ctx context.Context, key Key, tick time.Time, options 
 	if !tick.IsZero() {
 		asked = wire.Number(tick.UnixMilli())
 	}
-	return c.obtain(ctx, key, options, func(s settings, requestID wire.Arg) wire.Call {
-		return key.call("proc_dm_begin_run", asked, wire.Millis(s.ttl), wire.Text(s.owner), requestID, wire.Number(int64(s.attempts)))
-	})
+	attempts := wire.Number(int64(c.apply(options).attempts))
+	return c.obtain(ctx, key, options, wire.Claim{Zone: tick.Location(), Call: func(ttl, owner, requestID wire.Arg) wire.Call {
+		return key.call("proc_dm_begin_run", asked, ttl, owner, requestID, attempts)
+	}})
 }
 
-// A claim is one request for a lease. Every try at it has the same id, so that a grant whose reply was lost is found again.
+// A claim is one request for a lease. Every attempt at it has the same id, so that a grant whose reply was lost is found again.
 type claim struct {
+	wire.Claim
 	client   *Client
 	key      Key
 	settings settings
 	id       string
-	call     wire.Call
 	doubt    wire.Doubt
 }
 
-func (c *Client) obtain(ctx context.Context, key Key, options []Option, build func(s settings, requestID wire.Arg) wire.Call) (*Lease, error) {
+func (c *Client) obtain(ctx context.Context, key Key, options []Option, how wire.Claim) (*Lease, error) {
 	s := c.apply(options)
-	if err := cmp.Or(c.check(s), key.Validate()); err != nil {
+	if err := cmp.Or(s.check(), c.pool.CheckSize(), key.Validate()); err != nil {
 		return nil, err
 	}
-	cl := &claim{client: c, key: key, settings: s, id: rand.Text()}
-	cl.call = build(s, wire.Text(cl.id))
+	cl := &claim{Claim: how, client: c, key: key, settings: s, id: rand.Text()}
 	lease, err := cl.await(ctx)
-	if err != nil && cl.doubt != wire.Sure {
-		cl.withdraw(true)
-	} else if cl.doubt == wire.MayYet {
-		lease.doubted = cl
+	if err == nil {
+		lease.claimInFlight = cl.doubt == wire.MayStillRun
+	} else if cl.doubt != wire.NoDoubt {
+		c.withdraw(key, cl.id)
 	}
 	return lease, err
 }
 
 // await asks once, or with WithWait until it has the lease.
 func (cl *claim) await(ctx context.Context) (*Lease, error) {
-	waited := wire.Waited{Lock: cl.key.String()}
+	waited := wire.WaitError{Lock: cl.key.String()}
 	for poll := 50 * time.Millisecond; ; poll = min(2*poll, maxPoll) {
-		lease, err := cl.ask(ctx, cl.key.terms(cl.settings.ttl))
+		lease, err := cl.ask(ctx)
 		if err == nil {
 			if err = lease.freshen(ctx); err == nil {
 				return lease, nil
 			}
-			cl.doubt = max(cl.doubt, wire.MayHave)
+			cl.doubt = max(cl.doubt, wire.MayHaveRun)
 		}
 		if !cl.settings.wait {
 			return nil, err
@@ -96,7 +96,7 @@ func (cl *claim) await(ctx context.Context) (*Lease, error) {
 				pause = min(pause, refusal.Remaining+wire.Jitter(20*time.Millisecond))
 			}
 		case errors.Is(err, ErrLost), ctx.Err() != nil && !failed:
-		case failed && failure.Passing && !errors.Is(err, ErrNotInstalled):
+		case failed && failure.Transient && !errors.Is(err, ErrNotInstalled):
 			waited.Failure = failure
 		default:
 			return nil, err
@@ -109,64 +109,62 @@ func (cl *claim) await(ctx context.Context) (*Lease, error) {
 
 var refusals = map[string]error{"held": ErrHeld, "paused": ErrPaused, "done": ErrDone, "exhausted": ErrExhausted}
 
-func (cl *claim) ask(ctx context.Context, terms wire.Terms) (*Lease, error) {
+func (cl *claim) ask(ctx context.Context) (*Lease, error) {
 	type answer struct {
 		status                             string
-		owner                              sql.NullString
+		owner, tickOutcome                 sql.NullString
 		token, expires, now, attempt, tick sql.NullInt64
 	}
-	terms.Doubt = &cl.doubt
-	a, sent, err := wire.AskOne(ctx, cl.client.line, cl.call, terms, func(r wire.Row) (a answer, err error) {
-		err = r.Scan(&a.status, &a.token, &a.expires, &a.owner, &a.now, &a.attempt, &a.tick)
+	s := cl.settings
+	call := cl.Call(wire.Millis(s.ttl), wire.Text(s.owner), wire.Text(cl.id))
+	a, result, err := wire.QueryRow(ctx, cl.client.pool, call, cl.key.policy(s.ttl), func(r wire.Row) (a answer, err error) {
+		columns := []any{&a.status, &a.token, &a.expires, &a.owner, &a.now}
+		if cl.Zone != nil {
+			columns = append(columns, &a.attempt, &a.tick, &a.tickOutcome)
+		}
+		err = r.Scan(columns...)
 		return a, err
 	})
+	cl.doubt = max(cl.doubt, result.Doubt)
 	if err != nil {
 		return nil, err
 	}
 	remaining := time.Duration(a.expires.Int64-a.now.Int64) * time.Millisecond
 	if reason := refusals[a.status]; reason != nil {
-		return nil, &Refusal{Key: cl.key, Reason: reason, Owner: a.owner.String, Remaining: max(remaining, 0)}
+		superseded := a.tickOutcome.Valid && a.tickOutcome.String != string(Succeeded)
+		return nil, &Refusal{Key: cl.key, Reason: reason, Owner: a.owner.String, Remaining: max(remaining, 0), Superseded: superseded}
 	} else if a.status != "acquired" {
-		return nil, fmt.Errorf("dblock: %s answered %q: run \"dblock doctor\"", cl.call.Procedure, a.status)
+		return nil, fmt.Errorf("dblock: %s answered %q: run \"dblock doctor\"", call.Procedure, a.status)
 	}
-	return cl.client.newLease(wire.Grant{
+
+	grant := wire.Grant{
 		Type: cl.key.Type, ID: cl.key.ID, RequestID: cl.id, Token: a.token.Int64,
-		Tick: wire.Instant(a.tick), Attempt: int(a.attempt.Int64), Deadline: sent.Add(remaining),
-	}, cl.settings), nil
+		Attempt: int(a.attempt.Int64), Deadline: result.Sent.Add(remaining),
+	}
+	if a.tick.Valid {
+		grant.Tick = wire.Instant(a.tick).In(cl.Zone)
+	} else if s.triggeredIn != nil {
+		grant.TriggeredAt = wire.Instant(a.now).In(s.triggeredIn)
+	}
+	return cl.client.newLease(grant, s), nil
 }
 
-// parting is the terms of a call that nobody waits for.
-func parting(key Key) wire.Terms {
-	terms := key.terms(DefaultTTL)
-	terms.Parting, terms.Patience = true, 0
-	return terms
-}
-
-func (c *Client) handBack(ctx context.Context, key Key, requestID string, terms wire.Terms) error {
-	terms.Optional = true
-	_, err := first[string](ctx, c, key.call("proc_dm_hand_back", wire.Text(requestID)), terms)
+func (c *Client) handBack(ctx context.Context, key Key, requestID string, policy wire.Policy) error {
+	_, err := first[string](ctx, c, key.call("proc_dm_hand_back", wire.Text(requestID)), policy)
 	return err
 }
 
-// withdraw undoes any grant that the claim has, and bars any that a try still
+// withdraw undoes any grant that a claim has, and bars any that an attempt still
 // on its way would get. It waits a second for that, and goes on in the background.
-//
-// A schema without proc_dm_hand_back can only release a grant, which needs its
-// token. If the claim is open, which is to say that it has had no lease, asking again finds that.
-func (cl *claim) withdraw(open bool) {
+func (c *Client) withdraw(key Key, requestID string) {
 	done := make(chan struct{})
-	cl.client.line.Go(func() {
+	c.pool.Go(func() {
 		defer close(done)
 		ctx, cancel := context.WithTimeout(context.Background(), withdrawFor)
 		defer cancel()
-		terms := parting(cl.key)
-		if cl.client.handBack(ctx, cl.key, cl.id, terms) == nil || !open {
-			return
-		}
-		terms.Parting = false
-		if lease, err := cl.ask(ctx, terms); err == nil {
-			_, _ = first[string](ctx, cl.client, lease.release(0), terms) // it expires anyway
-		}
+		policy := key.policy(DefaultTTL)
+		policy.Kind, policy.RetryFor = wire.Background, 0
+		_ = c.handBack(ctx, key, requestID, policy) // a grant that stays expires by itself
 	})
 	select {
 	case <-done:

@@ -95,11 +95,8 @@ type classicAnswer struct {
 
 // callWithOut reads an OUT parameter through a session variable, since the driver has no sql.Out.
 func (c *Client) callWithOut(ctx context.Context, key Key, call wire.Call, seconds string) (classicAnswer, error) {
-	terms := wire.Terms{Rows: key.String(), Once: true, Silence: classicSilence, Patience: wire.Moment}
-	return wire.Talk(ctx, c.line, call.Procedure, terms, func(ctx context.Context, conn *sql.Conn) (a classicAnswer, err error) {
-		if _, err := conn.ExecContext(ctx, call.SQL); err != nil {
-			return a, err
-		}
+	policy := wire.Policy{Row: key.String(), Kind: wire.Once, Timeout: classicSilence, RetryFor: wire.Moment}
+	return wire.Exec(ctx, c.pool, call, policy, func(ctx context.Context, conn *sql.Conn) (a classicAnswer, err error) {
 		var autocommit bool
 		err = conn.QueryRowContext(ctx, "SELECT CAST(@dblock_out AS CHAR), "+seconds+", UNIX_TIMESTAMP(), @@autocommit").
 			Scan(&a.out, &a.seconds, &a.now, &autocommit)

@@ -14,8 +14,7 @@ import (
 // Client calls dblock's procedures. It is safe for concurrent use, and needs
 // no closing. Clients on one pool share what they take from it.
 type Client struct {
-	db    *sql.DB
-	line  *wire.Line
+	pool  *wire.Pool
 	owner string
 }
 
@@ -26,49 +25,22 @@ func New(db *sql.DB) *Client {
 	if err != nil {
 		host = "unknown"
 	}
-	return &Client{db: db, line: wire.For(db), owner: fmt.Sprintf("%.200s:%d", host, os.Getpid())}
-}
-
-func init() {
-	wire.LineOf = func(client any) *wire.Line { return client.(*Client).line }
-	wire.OwnerOf = func(client any) string { return client.(*Client).owner }
-	wire.ReadRun = func(r wire.Row) (any, error) { return readRun(r) }
-	wire.Check = func(client, options any) error {
-		list, _ := options.([]Option)
-		return client.(*Client).check(client.(*Client).apply(list))
-	}
-	wire.HandBack = func(ctx context.Context, client any, lockType, id, requestID string) error {
-		return client.(*Client).handBack(ctx, Key{lockType, id}, requestID, parting(Key{lockType, id}))
-	}
-	wire.Adopt = func(client any, g wire.Grant) any {
-		options, _ := g.Options.([]Option)
-		return client.(*Client).newLease(g, client.(*Client).apply(options))
-	}
-	wire.Obtain = func(ctx context.Context, client any, lockType, id string, options any, build func(ttl, owner, requestID wire.Arg) wire.Call) (any, error) {
-		list, _ := options.([]Option)
-		lease, err := client.(*Client).obtain(ctx, Key{lockType, id}, list, func(s settings, requestID wire.Arg) wire.Call {
-			return build(wire.Millis(s.ttl), wire.Text(s.owner), requestID)
-		})
-		if err != nil {
-			return nil, err
-		}
-		return lease, nil
-	}
+	return &Client{pool: wire.For(db), owner: fmt.Sprintf("%.200s:%d", host, os.Getpid())}
 }
 
 func (k Key) call(procedure string, args ...wire.Arg) wire.Call {
 	return wire.NewCall(procedure, append([]wire.Arg{wire.Text(k.Type), wire.Text(k.ID)}, args...)...)
 }
 
-// terms are those of a lease's own calls.
-func (k Key) terms(ttl time.Duration) wire.Terms {
+// policy is that of a lease's own calls.
+func (k Key) policy(ttl time.Duration) wire.Policy {
 	t := timeline.Of(ttl)
-	return wire.Terms{Rows: k.String(), Patience: t.Patience(), Silence: 2 * t.Reply(), Stagger: t.Reply()}
+	return wire.Policy{Row: k.String(), RetryFor: t.RetryFor(), Timeout: 2 * t.ClaimHedge(), HedgeAfter: t.ClaimHedge()}
 }
 
 // first makes a call that answers with one row, and returns its first column.
-func first[T any](ctx context.Context, c *Client, call wire.Call, terms wire.Terms) (T, error) {
-	value, _, err := wire.AskOne(ctx, c.line, call, terms, func(r wire.Row) (value T, err error) {
+func first[T any](ctx context.Context, c *Client, call wire.Call, policy wire.Policy) (T, error) {
+	value, _, err := wire.QueryRow(ctx, c.pool, call, policy, func(r wire.Row) (value T, err error) {
 		err = r.Scan(&value)
 		return value, err
 	})

@@ -37,7 +37,7 @@ func (c *Client) DoTick(ctx context.Context, key Key, tick time.Time, job func(c
 			return errors.Join(err, result)
 		}
 		result = lease.Run(ctx, job)
-		if lease.Tick().UnixMilli() == tick.UnixMilli() || errors.Is(result, ErrLost) {
+		if lease.grant.Tick.UnixMilli() == tick.UnixMilli() || errors.Is(result, ErrLost) {
 			return result
 		}
 		if hold := lease.settings.minHold; hold > 0 {
@@ -71,13 +71,16 @@ func (l *Lease) Run(ctx context.Context, job func(context.Context, *Lease) error
 	spent := l.keeper != nil || l.ended
 	if !spent {
 		l.keeper = k
-		k.start(ctx, max(time.Until(l.deadline)-l.timeline().RenewLeft(), l.timeline().Rest()))
+		if cause := context.Cause(l.cancellation); cause != nil {
+			cancelJob(cause)
+		}
+		k.start(ctx, max(time.Until(l.deadline)-l.timeline().RenewLeft(), l.timeline().MinPause()))
 	}
 	l.mu.Unlock()
 	if spent {
 		return fmt.Errorf("%w: the lease on %q has ended or already has a job", ErrInvalid, l.key)
 	}
-	defer l.client.line.Reserve(ctx, l.timeline())()
+	defer l.client.pool.Reserve(ctx, l.timeline())()
 
 	if err := cmp.Or(context.Cause(jobCtx), l.freshen(jobCtx), context.Cause(jobCtx)); err != nil {
 		return errors.Join(fmt.Errorf("%w: %w", wire.ErrNotStarted, err), l.handBack(ctx, err))
@@ -88,7 +91,7 @@ func (l *Lease) Run(ctx context.Context, job func(context.Context, *Lease) error
 			_ = l.End(ctx, fmt.Errorf("panic: %v", value)) // the panic says more than this error could
 			panic(value)
 		}
-		if cause := context.Cause(jobCtx); err != nil && errors.Is(cause, ErrCancelled) && !errors.Is(err, ErrCancelled) {
+		if cause := context.Cause(l.cancellation); err != nil && cause != nil && !errors.Is(err, ErrCancelled) {
 			err = fmt.Errorf("%w: %w", cause, err)
 		}
 		err = l.conclude(ctx, k, err)
@@ -101,8 +104,11 @@ func (l *Lease) conclude(ctx context.Context, k *keeper, err error) error {
 	k.stopRenewing()
 	err = l.outcome(err)
 
+	l.mu.Lock()
+	ended := l.ended // by the job itself, so the database has said that the grant stood to the last
+	l.mu.Unlock()
 	var lost error
-	if cause := k.lost.Load(); cause != nil && !errors.Is(err, ErrLost) {
+	if cause := k.lost.Load(); cause != nil && !ended && !errors.Is(err, ErrLost) {
 		lost = *cause
 	}
 	ending := l.End(ctx, err)

@@ -2,9 +2,9 @@ package dblock
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
@@ -16,7 +16,10 @@ import (
 // It works after ctx is cancelled, so that it can be deferred, and then keeps
 // trying for at most two seconds. A second call does nothing.
 func (l *Lease) Release(ctx context.Context) error {
-	return l.end(ctx, l.by(l.release(l.settings.minHold)))
+	call := l.key.call("proc_dm_release", wire.Number(l.Token()), wire.Millis(l.settings.minHold))
+	return l.end(ctx, func(ctx context.Context, policy wire.Policy) (bool, error) {
+		return l.askToEnd(ctx, call, policy, wire.NoDoubt)
+	})
 }
 
 // End is [Lease.Release] with an outcome for the history: succeeded if result
@@ -28,22 +31,30 @@ func (l *Lease) End(ctx context.Context, result error) error {
 	result = l.outcome(result)
 	detail, hold := "", l.settings.minHold
 	if result != nil {
-		detail = fmt.Sprintf("%.1024s", result.Error())
-		if l.settings.retryDelay > 0 && !l.Tick().IsZero() && l.Attempt() < l.settings.attempts {
+		detail = l.detail(result)
+		if l.settings.retryDelay > 0 && !l.grant.Tick.IsZero() && l.Attempt() < l.settings.attempts {
 			// The database counts a hold from the grant.
 			hold = min(max(hold, time.Since(l.granted)+l.settings.retryDelay), maxDuration)
 		}
 	}
-	return l.end(ctx, func(ctx context.Context, terms wire.Terms) (bool, error) {
+	return l.end(ctx, func(ctx context.Context, policy wire.Policy) (released bool, err error) {
+		doubt := wire.NoDoubt
 		if l.grant.End != nil && result == nil && hold == 0 {
-			if released, doubt := l.grant.End(ctx); released {
+			if released, doubt = l.grant.End(ctx); released {
 				return true, nil
-			} else if doubt {
-				*terms.Doubt = wire.MayYet
 			}
 		}
-		return l.by(l.endRun(result == nil, detail, hold))(ctx, terms)
+		return l.askToEnd(ctx, l.endRun(result == nil, detail, hold), policy, doubt)
 	})
+}
+
+// detail is a failure's text for the history. A cancel is put in the history's own words, which that then does not repeat.
+func (l *Lease) detail(failure error) string {
+	text := failure.Error()
+	if c, ok := errors.AsType[cancelError](context.Cause(l.cancellation)); ok {
+		text = strings.ReplaceAll(text, c.Error(), "cancelled by "+c.who)
+	}
+	return fmt.Sprintf("%.1024s", text)
 }
 
 // outcome keeps a Finish that failed from being passed off as a success.
@@ -56,10 +67,6 @@ func (l *Lease) outcome(result error) error {
 	return result
 }
 
-func (l *Lease) release(hold time.Duration) wire.Call {
-	return l.key.call("proc_dm_release", wire.Number(l.Token()), wire.Millis(hold))
-}
-
 func (l *Lease) endRun(succeeded bool, detail string, hold time.Duration) wire.Call {
 	if succeeded {
 		return l.key.call("proc_dm_end_run", wire.Number(l.Token()), "'succeeded'", wire.Null, wire.Millis(hold))
@@ -68,66 +75,63 @@ func (l *Lease) endRun(succeeded bool, detail string, hold time.Duration) wire.C
 }
 
 // handBack ends a lease whose job never started, as if it had not been granted.
-// If the schema or the account lacks the procedure for that, it is released.
 func (l *Lease) handBack(ctx context.Context, why error) error {
 	if l.used.Load() || errors.Is(why, ErrCancelled) { // a cancelled tick must not come round again
 		return l.End(ctx, why)
 	}
-	return l.end(ctx, func(ctx context.Context, terms wire.Terms) (bool, error) {
-		err := l.client.handBack(ctx, l.key, l.grant.RequestID, terms)
-		failure, failed := errors.AsType[*wire.Failure](err)
-		if errors.Is(err, ErrNotInstalled) || (failed && !failure.Passing) {
-			return l.by(l.release(0))(ctx, terms)
-		} else if err != nil {
-			(&claim{client: l.client, key: l.key, settings: l.settings, id: l.grant.RequestID}).withdraw(false)
+	return l.end(ctx, func(ctx context.Context, policy wire.Policy) (bool, error) {
+		err := l.client.handBack(ctx, l.key, l.grant.RequestID, policy)
+		if err != nil {
+			l.client.withdraw(l.key, l.grant.RequestID)
 		}
 		return true, err
 	})
 }
 
-// An ending asks the database to end a lease, and reports whether it was current until then.
-type ending func(ctx context.Context, terms wire.Terms) (released bool, err error)
-
-// by is the ending that makes a call which answers as proc_dm_release does.
-func (l *Lease) by(call wire.Call) ending {
+// askToEnd makes a call that answers as proc_dm_release does, and reports whether
+// the lease was current until we ended it. doubt is that left by earlier calls.
+func (l *Lease) askToEnd(ctx context.Context, call wire.Call, policy wire.Policy, doubt wire.Doubt) (released bool, err error) {
 	type answer struct {
 		status string
-		forced sql.NullBool
+		forced bool
 	}
-	return func(ctx context.Context, terms wire.Terms) (bool, error) {
-		a, _, err := wire.AskOne(ctx, l.client.line, call, terms, func(r wire.Row) (a answer, err error) {
-			if err = r.Scan(&a.status, &a.forced); a.status == "pending" {
-				err = errors.New("the pool's connection had a transaction open")
-			}
-			return a, err
-		})
-		if errors.Is(err, ErrLost) { // in such a transaction, which the server has rolled back
-			return false, nil
+	a, result, err := wire.QueryRow(ctx, l.client.pool, call, policy, func(r wire.Row) (a answer, err error) {
+		err = r.Scan(&a.status, &a.forced)
+		if a.status == "pending" {
+			err = errors.New("the pool's connection had a transaction open")
 		}
-		// Before its deadline, a grant that was not forced can only have been ended
-		// by us: by a try whose reply was lost, which a successor has followed.
-		ours := *terms.Doubt != wire.Sure && a.forced.Valid && !a.forced.Bool && time.Now().Before(l.Deadline())
-		return a.status == "released" || ours, err
+		return a, err
+	})
+	if errors.Is(err, ErrLost) { // in such a transaction, which the server has rolled back
+		return false, nil
+	} else if err != nil {
+		return false, err
 	}
+	// Before its deadline, a grant that was not forced can only have been ended
+	// by us: by an attempt whose reply was lost, which a successor has followed.
+	ours := max(doubt, result.Doubt) != wire.NoDoubt && !a.forced && time.Now().Before(l.Deadline())
+	return a.status == "released" || ours, nil
 }
 
-func (l *Lease) end(ctx context.Context, ask ending) error {
+// end stops the renewals and calls ask, which reports whether the lease was current until then.
+func (l *Lease) end(ctx context.Context, ask func(context.Context, wire.Policy) (released bool, err error)) error {
 	l.mu.Lock()
 	ended, keeper, left := l.ended, l.keeper, time.Until(l.deadline)
 	l.mu.Unlock()
 	if ended {
 		return nil
 	}
+	policy := l.key.policy(l.settings.ttl)
+	policy.Kind = wire.Priority
 	if keeper != nil {
 		keeper.stopRenewing()
+		policy.Kind = wire.Final
 	}
-	terms := l.key.terms(l.settings.ttl)
-	terms.Keeping, terms.Ending, terms.Doubt = true, keeper != nil, new(wire.Doubt)
-	terms.Patience = max(min(terms.Patience, left), wire.Moment) // past the deadline, the lock frees itself
-	ctx, cancel := wire.WithGrace(ctx, terms.Patience+time.Minute)
+	policy.RetryFor = max(min(policy.RetryFor, left), wire.Moment) // past the deadline, the lock frees itself
+	ctx, cancel := wire.WithGrace(ctx, policy.RetryFor+time.Minute)
 	defer cancel()
 
-	if released, err := ask(ctx, terms); err != nil {
+	if released, err := ask(ctx, policy); err != nil {
 		return err
 	} else if !released {
 		return l.lose()
@@ -135,8 +139,8 @@ func (l *Lease) end(ctx context.Context, ask ending) error {
 	l.mu.Lock()
 	l.ended = true
 	l.mu.Unlock()
-	if l.doubted != nil { // a try that arrived now would find the lock free
-		l.doubted.withdraw(false)
+	if l.claimInFlight { // if it arrived now, it would find the lock free
+		l.client.withdraw(l.key, l.grant.RequestID)
 	}
 	return nil
 }

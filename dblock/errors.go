@@ -14,7 +14,7 @@ var (
 	ErrHeld = errors.New("dblock: the lock is held")
 	// ErrPaused means that an operator has paused the lock.
 	ErrPaused = errors.New("dblock: the lock is paused")
-	// ErrDone means that the tick has succeeded, or that a later one has begun.
+	// ErrDone means that the tick has succeeded, or that a later one has begun. [Refusal.Superseded] says which.
 	ErrDone = errors.New("dblock: the tick is done")
 	// ErrExhausted means that the tick did not succeed and has no attempts left.
 	ErrExhausted = errors.New("dblock: the tick has used up its attempts")
@@ -38,6 +38,15 @@ var (
 	ErrCommitUnknown = errors.New("dblock: the outcome of the commit is unknown")
 )
 
+// cancelError is the cause with which a job is stopped at an operator's request.
+type cancelError struct {
+	key Key
+	who string
+}
+
+func (c cancelError) Error() string { return fmt.Sprintf("%v: %q, by %q", ErrCancelled, c.key, c.who) }
+func (c cancelError) Unwrap() error { return ErrCancelled }
+
 // Refusal is the error for a lock that the database would not grant.
 type Refusal struct {
 	Key Key
@@ -46,11 +55,17 @@ type Refusal struct {
 	// Owner and Remaining describe the holder, if there is one. [Client.Lock] does not learn them.
 	Owner     string
 	Remaining time.Duration
+	// Superseded is set with ErrDone if a later tick has begun, and the history does
+	// not show that this one succeeded: it failed, never ran, or is too old to tell.
+	Superseded bool
 }
 
 func (r *Refusal) Error() string {
 	if errors.Is(r.Reason, ErrHeld) && r.Remaining > 0 {
 		return fmt.Sprintf("%v: %q, by %q, for another %v", r.Reason, r.Key, r.Owner, r.Remaining.Round(time.Millisecond))
+	}
+	if r.Superseded {
+		return fmt.Sprintf("dblock: a later tick of %q has begun, and the history shows no success for this one", r.Key)
 	}
 	return fmt.Sprintf("%v: %q", r.Reason, r.Key)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/bridge"
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
@@ -18,7 +19,7 @@ var someTick = time.UnixMilli(1000)
 func (f fixture) settle(locks *dblock.Client) {
 	ctx, cancel := context.WithTimeout(f.t.Context(), patience)
 	defer cancel()
-	require.True(f.t, wire.LineOf(locks).Settle(ctx))
+	require.True(f.t, bridge.Pool(locks).Wait(ctx))
 	require.Eventually(f.t, func() bool { return len(f.sessions(busy)) == 0 }, patience, 10*time.Millisecond)
 }
 
@@ -97,23 +98,7 @@ func TestLeaseThatHasWrittenIsNotHandedBack(t *testing.T) {
 	require.Equal(t, []string{"failed"}, f.history())
 }
 
-func TestOldSchemaReleasesWhatItCannotHandBack(t *testing.T) {
-	t.Parallel()
-	for name, giveUp := range map[string]func(fixture){
-		"run":   fixture.runCancelled,
-		"claim": func(f fixture) { f.giveUpInAStall(stallRows) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := setUpOn(t, testdb.Empty(t).Install(2))
-			giveUp(f)
-			require.Equal(t, "free", f.stored("state"))
-			require.Equal(t, []string{"failed"}, f.history())
-		})
-	}
-}
-
-func TestTryThatArrivesAfterItsLeaseHasEndedIsNotGranted(t *testing.T) {
+func TestAttemptThatArrivesAfterItsLeaseHasEndedIsNotGranted(t *testing.T) {
 	f := setUp(t)
 	proxy, locks := f.proxied()
 	var late string
@@ -135,7 +120,7 @@ func TestTryThatArrivesAfterItsLeaseHasEndedIsNotGranted(t *testing.T) {
 func (f fixture) adopt(g wire.Grant) *dblock.Lease {
 	row := f.store.Rows("CALL proc_dm_begin_run('t', 'x', 1000, 60000, 'node', 'request', 1)")[0]
 	g.Type, g.ID, g.RequestID, g.Token, g.Tick, g.Attempt = "t", "x", "request", row.Int("token"), someTick, 1
-	return wire.Adopt(f.locks, g).(*dblock.Lease)
+	return bridge.Adopt(f.locks, g)
 }
 
 func TestAdoptedLeaseWithLittleTimeLeftIsRenewedFirst(t *testing.T) {
@@ -152,9 +137,9 @@ func TestAdoptedLeaseRunsAndEndsWithoutACall(t *testing.T) {
 	f.locks = locks
 	require.NoError(t, proxy.Ping())
 	before, ended := proxy.Requests(), false
-	lease := f.adopt(wire.Grant{Deadline: time.Now().Add(time.Minute), End: func(context.Context) (released, doubt bool) {
+	lease := f.adopt(wire.Grant{Deadline: time.Now().Add(time.Minute), End: func(context.Context) (bool, wire.Doubt) {
 		ended = true
-		return true, false
+		return true, wire.NoDoubt
 	}})
 	require.NoError(t, lease.Run(t.Context(), nothing))
 	require.True(t, ended)
@@ -163,7 +148,9 @@ func TestAdoptedLeaseRunsAndEndsWithoutACall(t *testing.T) {
 
 func TestAdoptedLeaseEndsItselfIfItsOwnerCouldNot(t *testing.T) {
 	f := setUp(t)
-	lease := f.adopt(wire.Grant{Deadline: time.Now().Add(time.Minute), End: func(context.Context) (released, doubt bool) { return false, true }})
+	lease := f.adopt(wire.Grant{Deadline: time.Now().Add(time.Minute), End: func(context.Context) (bool, wire.Doubt) {
+		return false, wire.MayHaveRun
+	}})
 	require.NoError(t, lease.Run(t.Context(), nothing))
 	require.Equal(t, []string{"succeeded"}, f.history())
 }

@@ -74,7 +74,7 @@ type Run struct {
 
 // Status lists locks by name. An empty Type or ID in match stands for any.
 func (c *Client) Status(ctx context.Context, match Key) ([]Status, error) {
-	states, _, err := wire.Ask(ctx, c.line, statusCall(match), wire.Listing, readStatus)
+	states, _, err := wire.Query(ctx, c.pool, statusCall(match), wire.Listing, readStatus)
 	return states, err
 }
 
@@ -88,7 +88,7 @@ func (c *Client) EachStatus(ctx context.Context, match Key, visit func(Status) e
 // History lists runs, newest first: at most limit of them, or all if that is
 // 0. An empty Type or ID in match stands for any. Each lock keeps its last 1,000.
 func (c *Client) History(ctx context.Context, match Key, limit int) ([]Run, error) {
-	runs, _, err := wire.Ask(ctx, c.line, historyCall(match, limit), wire.Listing, readRun)
+	runs, _, err := wire.Query(ctx, c.pool, historyCall(match, limit), wire.Listing, readRun)
 	return runs, err
 }
 
@@ -98,7 +98,7 @@ func (c *Client) EachRun(ctx context.Context, match Key, limit int, visit func(R
 }
 
 func each[T any](ctx context.Context, c *Client, call wire.Call, read func(wire.Row) (T, error), visit func(T) error) error {
-	return c.line.Stream(ctx, call, func(r wire.Row) error {
+	return c.pool.Stream(ctx, call, func(r wire.Row) error {
 		item, err := read(r)
 		if err != nil {
 			return err

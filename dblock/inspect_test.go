@@ -81,11 +81,11 @@ func TestEachIsNotCutForASlowCaller(t *testing.T) {
 	f.longList()
 	usual := wire.Streaming
 	defer func() { wire.Streaming = usual }()
-	wire.Streaming.Silence = 2 * time.Second
+	wire.Streaming.Timeout = 2 * time.Second
 	rows, enough := 0, errors.New("enough")
 	require.Equal(t, enough, f.locks.EachStatus(t.Context(), key, func(dblock.Status) error {
 		if rows++; rows == 1 {
-			time.Sleep(5 * wire.Streaming.Silence / 2)
+			time.Sleep(5 * wire.Streaming.Timeout / 2)
 		} else if rows == 1000 {
 			return enough
 		}

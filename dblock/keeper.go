@@ -65,7 +65,7 @@ func (k *keeper) keep(ctx context.Context) {
 			return
 		}
 		failure = err
-		pause := max(left()-t.RenewLeft(), t.Rest())
+		pause := max(left()-t.RenewLeft(), t.MinPause())
 		if k.lost.Load() == nil {
 			pause = min(pause, left()-t.CancelLeft())
 		}

@@ -20,8 +20,11 @@ type Lease struct {
 	// grant has the lease's first deadline, which never changes.
 	grant   wire.Grant
 	granted time.Time
-	// doubted is the lease's claim, if a try at it may still be on its way.
-	doubted *claim
+	// claimInFlight is set if another attempt at the lease's claim may still be on its way.
+	claimInFlight bool
+	// cancellation ends when an operator cancels the run, even if the job's context has ended before.
+	cancellation context.Context
+	cancel       context.CancelCauseFunc
 	// used is set once the lease has guarded a transaction, after which it cannot be handed back.
 	used atomic.Bool
 	// writing is held by a renewal, or by a transaction from its guard to its commit. See takeTurn.
@@ -39,9 +42,11 @@ type Lease struct {
 }
 
 func (c *Client) newLease(g wire.Grant, s settings) *Lease {
+	cancellation, cancel := context.WithCancelCause(context.Background())
 	return &Lease{
 		client: c, key: Key{g.Type, g.ID}, settings: s, grant: g,
 		granted: time.Now(), deadline: g.Deadline, writing: make(chan struct{}, 1),
+		cancellation: cancellation, cancel: cancel,
 	}
 }
 
@@ -54,8 +59,19 @@ func (l *Lease) Key() Key { return l.key }
 // Pass it to other systems, so that they can turn away a holder that was overtaken.
 func (l *Lease) Token() int64 { return l.grant.Token }
 
-// Tick returns the tick to run, or the zero Time if the lease is not for one.
-func (l *Lease) Tick() time.Time { return l.grant.Tick }
+// Tick returns the tick to run, in the zone of its scheduled job, or of the time
+// given to [Client.DoTick] or [Client.BeginRun]. For a [Lease.Triggered] run it is
+// the time at which that started. For any other lease with no tick it is the zero Time.
+func (l *Lease) Tick() time.Time {
+	if l.Triggered() {
+		return l.grant.TriggeredAt
+	}
+	return l.grant.Tick
+}
+
+// Triggered reports whether an operator started this run of a scheduled job, and named
+// no tick. Such a run uses no tick up, so work that must happen once for each should refuse it.
+func (l *Lease) Triggered() bool { return !l.grant.TriggeredAt.IsZero() }
 
 // Attempt returns which run of its tick this is, from 1. It is 0 for a lease that is no run.
 func (l *Lease) Attempt() int { return l.grant.Attempt }
@@ -71,7 +87,7 @@ func (l *Lease) Deadline() time.Time {
 // Renew gives the lease its time to live again, even if it has expired, as
 // long as nobody else was granted the lock. Otherwise the error wraps [ErrLost].
 func (l *Lease) Renew(ctx context.Context) error {
-	_, err := l.renew(ctx, l.timeline().Patience())
+	_, err := l.renew(ctx, l.timeline().RetryFor())
 	return err
 }
 
@@ -83,16 +99,16 @@ func (l *Lease) freshen(ctx context.Context) error {
 	return nil
 }
 
-func (l *Lease) renew(ctx context.Context, patience time.Duration) (lost bool, err error) {
+func (l *Lease) renew(ctx context.Context, retryFor time.Duration) (lost bool, err error) {
 	type answer struct {
 		status       string
 		expires, now sql.NullInt64
 		cancelledBy  sql.NullString
 	}
 	t := l.timeline()
-	terms := wire.Terms{Rows: l.key.String(), Keeping: true, Patience: patience, Silence: t.Silence(), Stagger: t.Stagger()}
+	policy := wire.Policy{Kind: wire.Priority, Row: l.key.String(), RetryFor: retryFor, Timeout: t.RenewTimeout(), HedgeAfter: t.RenewHedge()}
 	call := l.key.call("proc_dm_renew", wire.Number(l.Token()), wire.Millis(l.settings.ttl))
-	a, sent, err := wire.AskOne(ctx, l.client.line, call, terms, func(r wire.Row) (a answer, err error) {
+	a, result, err := wire.QueryRow(ctx, l.client.pool, call, policy, func(r wire.Row) (a answer, err error) {
 		err = r.Scan(&a.status, &a.expires, &a.now, &a.cancelledBy)
 		return a, err
 	})
@@ -101,15 +117,25 @@ func (l *Lease) renew(ctx context.Context, patience time.Duration) (lost bool, e
 	} else if a.status != "renewed" {
 		return true, l.lose()
 	}
+	if a.cancelledBy.Valid {
+		l.cancelBy(a.cancelledBy.String)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if deadline := sent.Add(time.Duration(a.expires.Int64-a.now.Int64) * time.Millisecond); deadline.After(l.deadline) {
+	if deadline := result.Sent.Add(time.Duration(a.expires.Int64-a.now.Int64) * time.Millisecond); deadline.After(l.deadline) {
 		l.deadline = deadline
 	}
-	if a.cancelledBy.Valid && l.keeper != nil {
-		l.keeper.cancelJob(fmt.Errorf("%w: %q, by %q", ErrCancelled, l.key, a.cancelledBy.String))
-	}
 	return false, nil
+}
+
+// cancelBy stops the job, if one runs, because an operator has asked for that.
+func (l *Lease) cancelBy(who string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.cancel(cancelError{l.key, who})
+	if l.keeper != nil {
+		l.keeper.cancelJob(context.Cause(l.cancellation))
+	}
 }
 
 // lose stops the job, if one runs, because the database says that the grant is not current.

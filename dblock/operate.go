@@ -18,9 +18,9 @@ func (c *Client) ForceUnlock(ctx context.Context, key Key) (released bool, err e
 	if err := key.Validate(); err != nil {
 		return false, err
 	}
-	terms := operator(key.String())
-	terms.Once = true
-	status, err := first[string](ctx, c, key.call("proc_dm_force_unlock"), terms)
+	policy := operator(key.String())
+	policy.Kind = wire.Once
+	status, err := first[string](ctx, c, key.call("proc_dm_force_unlock"), policy)
 	return err == nil && status == "released", err
 }
 
@@ -60,12 +60,12 @@ func (c *Client) Prune(ctx context.Context, idle time.Duration) (deleted int64, 
 
 // Now reads the database's clock.
 func (c *Client) Now(ctx context.Context) (time.Time, error) {
-	now, err := first[sql.NullInt64](ctx, c, wire.NewCall("proc_dm_now"), wire.Terms{Silence: 4 * time.Second, Patience: 5 * time.Second})
+	now, err := first[sql.NullInt64](ctx, c, wire.NewCall("proc_dm_now"), wire.Policy{Timeout: 4 * time.Second, RetryFor: 5 * time.Second})
 	return wire.Instant(now), err
 }
 
 // operator waits past the server's default of 50 seconds for a row lock,
 // so that a blocked call fails there, and cannot take effect after the caller has given up.
-func operator(rows string) wire.Terms {
-	return wire.Terms{Rows: rows, Silence: time.Minute, Patience: 5 * time.Second}
+func operator(rows string) wire.Policy {
+	return wire.Policy{Row: rows, Timeout: time.Minute, RetryFor: 5 * time.Second}
 }

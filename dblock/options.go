@@ -21,6 +21,8 @@ type settings struct {
 	wait                     bool
 	owner                    string
 	attempts                 int
+	// triggeredIn is the job's zone, if a run with no tick is a triggered one.
+	triggeredIn *time.Location
 }
 
 // WithTTL sets how long a lease lasts without a renewal, which is how long a
@@ -57,7 +59,7 @@ func (c *Client) apply(options []Option) settings {
 	return s
 }
 
-func (c *Client) check(s settings) error {
+func (s settings) check() error {
 	switch {
 	case s.ttl < minTTL || s.ttl > maxDuration:
 		return fmt.Errorf("%w: the time to live is %v: give 100ms to a year", ErrInvalid, s.ttl)
@@ -67,8 +69,6 @@ func (c *Client) check(s settings) error {
 		return fmt.Errorf("%w: the retry delay is %v: give 0 to a year", ErrInvalid, s.retryDelay)
 	case s.attempts < 1:
 		return fmt.Errorf("%w: the number of attempts is %d: give 1 or more", ErrInvalid, s.attempts)
-	case c.db.Stats().MaxOpenConnections == 1:
-		return fmt.Errorf("%w: the pool has one connection, so a job would starve its own renewals: allow two or more with SetMaxOpenConns", ErrInvalid)
 	}
 	return nil
 }

@@ -57,7 +57,7 @@ func (l *Lease) guard() wire.Call { return l.key.call("proc_dm_guard", wire.Numb
 
 func (l *Lease) seal(ctx context.Context, tx *sql.Tx, guard wire.Call) error {
 	l.used.Store(true)
-	err := l.client.line.Guard(ctx, tx, guard)
+	err := l.client.pool.Guard(ctx, tx, guard)
 	if errors.Is(err, ErrLost) {
 		_ = l.lose() // the server's error says the same
 	}
@@ -66,7 +66,7 @@ func (l *Lease) seal(ctx context.Context, tx *sql.Tx, guard wire.Call) error {
 
 func (l *Lease) transact(ctx context.Context, work func(*sql.Tx) error, guard wire.Call, beforeCommit func()) error {
 	limit := l.timeline().Commit()
-	tx, err := l.client.line.Begin(ctx, l.key.String(), limit)
+	tx, err := l.client.pool.Begin(ctx, l.key.String(), limit)
 	if err != nil {
 		return explain(ctx, fmt.Errorf("dblock: beginning a transaction: %w", err))
 	}
@@ -109,7 +109,7 @@ func explain(ctx context.Context, err error) error {
 // cluster it would abort the commit, and elsewhere it would wait on the
 // reserved connection. Safety does not rest on it, so neither side waits long.
 func (l *Lease) takeTurn(ctx context.Context) (endTurn func()) {
-	ctx, cancel := context.WithTimeout(ctx, l.timeline().Courtesy())
+	ctx, cancel := context.WithTimeout(ctx, l.timeline().OptionalWait())
 	defer cancel()
 	select {
 	case l.writing <- struct{}{}:

@@ -44,7 +44,7 @@ func (es *endings) add(ctx context.Context, lock string, run fleet.Ending) (rele
 	select {
 	case <-e.done:
 	case <-ctx.Done():
-		return false, wire.MayYet
+		return false, wire.MayStillRun
 	}
 	if !e.failed {
 		return e.released, e.doubt

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/bridge"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
@@ -23,12 +24,10 @@ func (n *node) start(s *step) {
 	}
 	var ended int64
 	grant := *s.Grant
-	grant.Options = []dblock.Option{dblock.WithTTL(s.TTL), dblock.WithAttempts(attempts), dblock.WithRetryDelay(t.RetryDelay)}
-	grant.End = func(ctx context.Context) (bool, bool) {
-		released, doubt := n.ends.add(ctx, s.entry.lock, fleet.Ending{Key: s.Key, Token: grant.Token, Ended: ended})
-		return released, doubt != wire.Sure
+	grant.End = func(ctx context.Context) (bool, wire.Doubt) {
+		return n.ends.add(ctx, s.entry.lock, fleet.Ending{Key: s.Key, Token: grant.Token, Ended: ended})
 	}
-	r.lease = wire.Adopt(n.locks, grant).(*dblock.Lease)
+	r.lease = bridge.Adopt(n.locks, grant, dblock.WithTTL(s.TTL), dblock.WithAttempts(attempts), dblock.WithRetryDelay(t.RetryDelay))
 	ctx, cancel := context.WithCancelCause(n.work)
 	r.cancel, t.run = cancel, r
 	n.running++

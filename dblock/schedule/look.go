@@ -1,10 +1,9 @@
 package schedule
 
 import (
-	"fmt"
 	"time"
 
-	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/bridge"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 )
 
@@ -94,7 +93,7 @@ func (n *node) endReview(reviews int, deciding map[*task]bool) {
 // consider decides about one row, which was asked for at sent.
 func (n *node) consider(t *task, row *fleet.Row, sent time.Time, unsure bool) {
 	if t.run != nil && row.CancelledBy != "" && row.Token == t.run.lease.Token() {
-		t.run.cancel(fmt.Errorf("%w: %q, by %q", dblock.ErrCancelled, t.Key, row.CancelledBy))
+		bridge.Cancel(t.run.lease, row.CancelledBy)
 	}
 	if n.open.Err() != nil || t.removed {
 		return

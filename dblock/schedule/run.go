@@ -9,8 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/bridge"
 	"github.com/mysqldblock/mysql-dblock/internal/timeline"
-	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 const (
@@ -39,7 +39,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	if !s.node.CompareAndSwap(nil, n) {
 		return fmt.Errorf("%w: the scheduler has already been run", dblock.ErrInvalid)
 	}
-	defer wire.LineOf(s.locks).Reserve(ctx, timeline.Of(dblock.DefaultTTL))()
+	defer bridge.Pool(s.locks).Reserve(ctx, timeline.Of(dblock.DefaultTTL))()
 
 	if joined, err := n.join(); !joined {
 		return err
@@ -69,7 +69,7 @@ func (s *Scheduler) checkSetup() error {
 	case s.options.MaxJobs < 0:
 		return fmt.Errorf("%w: the scheduler's MaxJobs is %d: give 1 or more, or 0 for no limit", dblock.ErrInvalid, s.options.MaxJobs)
 	}
-	return wire.Check(s.locks, nil)
+	return bridge.Pool(s.locks).CheckSize()
 }
 
 // await returns when done, which is called with the node locked, or after limit.

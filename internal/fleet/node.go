@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/bridge"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
@@ -33,11 +34,11 @@ func moduleVersion() string {
 // A Store makes the calls about jobs. Its methods are safe for concurrent use.
 type Store struct {
 	locks *dblock.Client
-	line  *wire.Line
+	pool  *wire.Pool
 }
 
 // New returns the store that locks is connected to.
-func New(locks *dblock.Client) *Store { return &Store{locks, wire.LineOf(locks)} }
+func New(locks *dblock.Client) *Store { return &Store{locks, bridge.Pool(locks)} }
 
 // A Member makes the calls of one scheduler.
 type Member struct {
@@ -49,7 +50,7 @@ type Member struct {
 // Join returns a new node with this label, or the client's if it is empty. Others learn of it from its first report.
 func (s *Store) Join(owner string) *Member {
 	if owner == "" {
-		owner = wire.OwnerOf(s.locks)
+		owner = bridge.Owner(s.locks)
 	}
 	return &Member{s, 1 + rand.Int64N(1<<62), owner}
 }
@@ -85,7 +86,7 @@ type News struct {
 func (m *Member) Report(ctx context.Context, r Report) (News, error) {
 	call := wire.NewCall("proc_dm_node_report", wire.Number(m.id), wire.Text(m.owner), wire.Text(Version), wire.Millis(r.Uptime),
 		wire.Number(int64(r.Jobs)), wire.Number(int64(r.Running)), boolean(r.Leaving), wire.Millis(r.Silence), wire.Number(r.Checked))
-	news, _, err := wire.AskOne(ctx, m.line, call, wire.Terms{Rows: "dblock_nodes", Keeping: true, Patience: patience},
+	news, _, err := wire.QueryRow(ctx, m.pool, call, wire.Policy{Row: "dblock_nodes", Kind: wire.Priority, RetryFor: patience},
 		func(r wire.Row) (n News, err error) {
 			err = r.Scan(&n.Now, &n.Declared, &n.Latest, &n.Live, &n.Fleet, &n.Checked, &n.Missing, &n.Place)
 			return n, err
@@ -117,7 +118,7 @@ func (s *Store) declare(ctx context.Context, b batch[Declaration], node, oldest,
 		b.numbers(func(d Declaration) int64 { return d.Job }), b.numbers(func(d Declaration) int64 { return d.Since }),
 		b.numbers(func(d Declaration) int64 { return d.Rank }), b.numbers(func(d Declaration) int64 { return d.Spec.digest }),
 		node, oldest, latest)
-	jobs, _, err := wire.AskOne(ctx, s.line, call, wire.Terms{Rows: "dblock_node_jobs", Patience: patience},
+	jobs, _, err := wire.QueryRow(ctx, s.pool, call, wire.Policy{Row: "dblock_node_jobs", RetryFor: patience},
 		func(r wire.Row) (n sql.NullInt64, err error) {
 			err = r.Scan(&n)
 			return n, err
@@ -129,17 +130,17 @@ func (s *Store) declare(ctx context.Context, b batch[Declaration], node, oldest,
 // With review, it adds those whose plan the node should make its own.
 func (m *Member) Look(ctx context.Context, review bool, silence time.Duration) ([]Row, time.Time, error) {
 	// A cancel must get through though the jobs have filled the pool.
-	return m.look(ctx, wire.Terms{Keeping: true, Patience: patience}, wire.Null, wire.Null, wire.Number(m.id), boolean(review), wire.Millis(silence))
+	return m.look(ctx, wire.Policy{Kind: wire.Priority, RetryFor: patience}, wire.Null, wire.Null, wire.Number(m.id), boolean(review), wire.Millis(silence))
 }
 
-func (s *Store) look(ctx context.Context, terms wire.Terms, args ...wire.Arg) ([]Row, time.Time, error) {
-	stored, sent, err := wire.Ask(ctx, s.line, wire.NewCall("proc_dm_node_look", args...), terms, readRow)
+func (s *Store) look(ctx context.Context, policy wire.Policy, args ...wire.Arg) ([]Row, time.Time, error) {
+	stored, result, err := wire.Query(ctx, s.pool, wire.NewCall("proc_dm_node_look", args...), policy, readRow)
 	rows, known := make([]Row, len(stored)), plans{}
 	for i, r := range stored {
 		r.plan, r.unreadable = known.read(r.planText)
 		rows[i] = r.Row
 	}
-	return rows, sent, err
+	return rows, result.Sent, err
 }
 
 func boolean(b bool) wire.Arg {

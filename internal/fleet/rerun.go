@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/bridge"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
@@ -47,18 +48,16 @@ func (s *Store) Rerun(ctx context.Context, key dblock.Key, tick time.Time, optio
 	if err := s.CheckRerun(ctx, key, tick); err != nil {
 		return nil, err
 	}
-	lease, err := wire.Obtain(ctx, s.locks, key.Type, key.ID, options, func(ttl, owner, request wire.Arg) wire.Call {
+	call := func(ttl, owner, request wire.Arg) wire.Call {
 		return rerunCall(key, tick.UnixMilli(), ttl, owner, request, false)
-	})
+	}
+	lease, err := bridge.Obtain(ctx, s.locks, key, options, wire.Claim{Call: call, Zone: tick.Location()})
 	if errors.Is(err, dblock.ErrDone) {
 		if err = s.CheckRerun(ctx, key, tick); err == nil {
 			err = RefusalFor("too-old", key, tick)
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	return lease.(*dblock.Lease), nil
+	return lease, err
 }
 
 func rerunCall(key dblock.Key, tick int64, ttl, owner, request wire.Arg, triggered bool) wire.Call {

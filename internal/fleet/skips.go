@@ -40,7 +40,7 @@ func (s Skip) Latest(n int) (ticks []time.Time) {
 // Skips visits skips, newest first: at most limit of them, or all if that is 0.
 // An empty Type or ID in match stands for any.
 func (s *Store) Skips(ctx context.Context, match dblock.Key, limit int, visit func(Skip) error) error {
-	return s.line.Stream(ctx, Matching("proc_dm_skips", match, Limit(limit)), func(r wire.Row) error {
+	return s.pool.Stream(ctx, Matching("proc_dm_skips", match, Limit(limit)), func(r wire.Row) error {
 		var skip Skip
 		var first, last sql.NullInt64
 		if err := r.Scan(&skip.Key.Type, &skip.Key.ID, &first, &last, &skip.Count, &skip.Reason, &skip.timetable); err != nil {

@@ -29,10 +29,9 @@ type visit struct {
 func (s *Store) Visit(ctx context.Context, v Visitor, refused bool) error {
 	tick := v.Tick.UnixMilli()
 	edit := &Edit{Spec: NewSpec(v.Schedule, Settings{Missed: MissedSkip, Attempts: int64(v.Attempts)}), At: tick - 1, From: tick - 1}
-	// An old schema is no fault here, and is not waited out.
-	terms := wire.Terms{Optional: true, Patience: patience}
+	policy := wire.Policy{RetryFor: patience}
 	for made := false; ; {
-		rows, _, err := s.look(ctx, terms, wire.Text(v.Key.Type), wire.Text(v.Key.ID), wire.Null, boolean(false), wire.Null)
+		rows, _, err := s.look(ctx, policy, wire.Text(v.Key.Type), wire.Text(v.Key.ID), wire.Null, boolean(false), wire.Null)
 		if err == nil && len(rows) == 0 && !made {
 			if _, err = s.declare(ctx, []Declaration{{Key: v.Key}}, wire.Null, wire.Null, wire.Null); err == nil {
 				made = true

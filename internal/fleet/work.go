@@ -11,9 +11,6 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
-// rowWait is the shortest that a server can be told to wait for a row.
-const rowWait = time.Second
-
 // Work is a [Step] for one job, and what came of it.
 type Work struct {
 	Key dblock.Key
@@ -97,7 +94,7 @@ func (s *Store) write(ctx context.Context, work []*Work) error {
 		number(func(b *books) int64 { return b.skip.last }), number(func(b *books) int64 { return max(b.skip.count, 0) }),
 		b.texts(func(w *Work) string { return w.write.skip.reason }),
 		b.blobs(func(w *Work) string { return w.write.skip.timetable }))
-	written, _, err := wire.Ask(ctx, s.line, call, wire.Terms{Rows: b[0].Key.String(), RowWait: rowWait, Patience: patience}, place)
+	written, _, err := wire.Query(ctx, s.pool, call, wire.Policy{Row: b[0].Key.String(), FailOnStall: true, RetryFor: patience}, place)
 	for _, n := range written {
 		w := b[n]
 		w.Written, w.row.revision, w.row.books = true, revision, *w.write
@@ -130,14 +127,13 @@ func (w *Work) accept(g granted, request string, sent time.Time) {
 
 // ask makes a call that may grant runs for the work.
 func (m *Member) ask(ctx context.Context, work []*Work, call wire.Call, read func(wire.Row) (granted, error)) ([]granted, time.Time, error) {
-	var doubt wire.Doubt
-	terms := wire.Terms{Rows: work[0].Key.String(), RowWait: rowWait, Patience: patience, Doubt: &doubt}
-	answers, sent, err := wire.Ask(ctx, m.line, call, terms, read)
+	policy := wire.Policy{Row: work[0].Key.String(), FailOnStall: true, RetryFor: patience}
+	answers, result, err := wire.Query(ctx, m.pool, call, policy, read)
 	for _, w := range work {
 		// An answer shows what earlier tries were granted, unless one is still under way. An error can follow a grant.
-		w.InDoubt = doubt == wire.MayYet || err != nil
+		w.InDoubt = result.Doubt == wire.MayStillRun || err != nil
 	}
-	return answers, sent, err
+	return answers, result.Sent, err
 }
 
 func (m *Member) claim(ctx context.Context, b batch[*Work], request string) error {
@@ -196,12 +192,14 @@ func (m *Member) dropTrigger(ctx context.Context, w *Work) error {
 // HandBack withdraws a request for one job, and waits for the job's row until ctx ends.
 func (m *Member) HandBack(ctx context.Context, key dblock.Key, request string) error {
 	// Few calls may wait for long, so one whose row is free does not queue with them.
-	terms := wire.Terms{Rows: key.String(), RowWait: rowWait, Patience: patience}
-	_, _, err := wire.Ask(ctx, m.line, Matching("proc_dm_hand_back", key, wire.Text(request)), terms, func(wire.Row) (any, error) { return nil, nil })
+	policy := wire.Policy{Row: key.String(), FailOnStall: true, RetryFor: patience}
+	call, ignore := Matching("proc_dm_hand_back", key, wire.Text(request)), func(wire.Row) (any, error) { return nil, nil }
+	_, _, err := wire.Query(ctx, m.pool, call, policy, ignore)
 	if err != nil {
-		return wire.HandBack(ctx, m.locks, key.Type, key.ID, request)
+		policy = wire.Policy{Kind: wire.Background, Row: key.String(), Timeout: 6 * time.Second, HedgeAfter: 3 * time.Second}
+		_, _, err = wire.Query(ctx, m.pool, call, policy, ignore)
 	}
-	return nil
+	return err
 }
 
 // An Ending is a run that has succeeded, and when its job returned.
@@ -215,15 +213,16 @@ type Ending struct {
 // doubt is set if a run may have been released though it is not among them.
 func (m *Member) End(ctx context.Context, runs []Ending, alone bool) (released []int, doubt wire.Doubt, err error) {
 	b := batch[Ending](runs)
-	terms := wire.Terms{Rows: b[0].Key.String(), Keeping: true, Doubt: &doubt}
+	policy := wire.Policy{Row: b[0].Key.String(), Kind: wire.Priority}
 	if !alone {
-		terms.RowWait, terms.Patience = rowWait, patience
+		policy.FailOnStall, policy.RetryFor = true, patience
 	}
 	call := b.call("proc_dm_node_end", func(e Ending) dblock.Key { return e.Key },
 		b.numbers(func(e Ending) int64 { return e.Token }), b.numbers(func(e Ending) int64 { return e.Ended }))
-	released, _, err = wire.Ask(ctx, m.line, call, terms, place)
+	released, result, err := wire.Query(ctx, m.pool, call, policy, place)
+	doubt = result.Doubt
 	if err != nil { // it may have failed after the write
-		doubt = max(doubt, wire.MayHave)
+		doubt = max(doubt, wire.MayHaveRun)
 	}
 	return released, doubt, err
 }

@@ -33,32 +33,32 @@ func (t Of) KillLeft() time.Duration { return t.share(1, 25) }
 // Follow is how often a command's watcher is told the lease's deadline.
 func (t Of) Follow() time.Duration { return min(t.share(1, 50), time.Second) }
 
-// Rest is the least time between two renewals.
-func (t Of) Rest() time.Duration { return t.share(1, 30) }
+// MinPause is the least time between two renewals.
+func (t Of) MinPause() time.Duration { return t.share(1, 30) }
 
-// Stagger is how long a renewal waits for its answer before it is also sent on another connection.
-func (t Of) Stagger() time.Duration {
+// RenewHedge is how long a renewal waits for its answer before it is also sent on another connection.
+func (t Of) RenewHedge() time.Duration {
 	return min(max(t.share(1, 25), 50*time.Millisecond), 2*time.Second)
 }
 
-// Silence is how long a renewal's connection may say nothing before it is taken
+// RenewTimeout is how long a renewal's connection may say nothing before it is taken
 // for dead. That leaves over a fifth of the time to live to renew on a new one.
-func (t Of) Silence() time.Duration {
+func (t Of) RenewTimeout() time.Duration {
 	return min(max(t.share(1, 3), 500*time.Millisecond), time.Minute)
 }
 
-// Reply is [Of.Stagger] for a claim or a release, which can afford to wait
-// longer. Twice that is their [Of.Silence].
-func (t Of) Reply() time.Duration {
+// ClaimHedge is [Of.RenewHedge] for a claim or a release, which can afford to wait
+// longer. Their timeout is twice that.
+func (t Of) ClaimHedge() time.Duration {
 	return min(max(t.share(1, 6), 500*time.Millisecond), 3*time.Second)
 }
 
-// Patience is how long a call is repeated, which outlasts a restart of half the time to live.
-func (t Of) Patience() time.Duration { return max(t.share(2, 3), 5*time.Second) }
+// RetryFor is how long a call is repeated, which outlasts a restart of half the time to live.
+func (t Of) RetryFor() time.Duration { return max(t.share(2, 3), 5*time.Second) }
 
-// Courtesy is the longest wait for what a lease can do without: a connection
+// OptionalWait is the longest wait for what a lease can do without: a connection
 // to reserve, or its turn at the row between a renewal and a guard.
-func (t Of) Courtesy() time.Duration { return min(t.share(1, 6), time.Second) }
+func (t Of) OptionalWait() time.Duration { return min(t.share(1, 6), time.Second) }
 
 // Commit is how long each of a transaction's BEGIN, guard and COMMIT may take.
 func (t Of) Commit() time.Duration { return max(time.Duration(t), 10*time.Second) }

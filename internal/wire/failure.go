@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,13 +26,14 @@ var (
 	// ErrNotStarted means that Lease.Run did not call its job.
 	ErrNotStarted = errors.New("dblock: the job was not started")
 
-	errSilent = fmt.Errorf("%w: the server is silent, or a stalled transaction has the lock's row: run \"dblock doctor\"", context.DeadlineExceeded)
+	errSilent = fmt.Errorf("%w: the server is silent, or a stalled transaction has the lock's row: run \"dblock doctor\"",
+		context.DeadlineExceeded)
 )
 
 // A Failure is a call that failed.
 type Failure struct {
-	// Passing is set if the same call may yet succeed.
-	Passing bool
+	// Transient is set if the same call may yet succeed.
+	Transient bool
 
 	message string
 	causes  []error
@@ -45,43 +47,50 @@ func (f *Failure) Unwrap() []error { return f.causes }
 
 var missingProcedure = regexp.MustCompile(`PROCEDURE (.*)\.proc_dm_\w+`)
 
-// classify is the one place that reads the driver's errors. sent is false for an error before the call.
-func (l *Line) classify(procedure string, err error, sent bool) *Failure {
-	f := &Failure{message: fmt.Sprintf("dblock: %s: %v", procedure, err), causes: []error{err}}
-	most := Sure
-	if sent {
-		most = MayYet
+// classify says what an error means for the call. worst is the most doubt that it can leave, given how far the call got.
+func (p *Pool) classify(procedure string, err error, worst Doubt) *Failure {
+	f := &Failure{message: fmt.Sprintf("dblock: %s: %v", procedure, err), causes: []error{err}, doubt: worst}
+	if p.worked.Load() {
+		f.Transient = !isPermanent(err)
+	} else {
+		f.Transient = MayPass(err)
 	}
 	server, ok := errors.AsType[*mysql.MySQLError](err)
-	if !ok {
-		// database/sql has no value to compare with for a closed pool.
-		f.Passing, f.doubt = err.Error() != "sql: database is closed", most
+	if !ok || slices.Contains(proxyLostServer, server.Number) {
 		return f
 	}
+
+	// The server has ended the call, though perhaps after its write.
+	f.doubt = min(worst, MayHaveRun)
 	if strings.HasPrefix(server.Message, "dblock: ") {
 		f.message = fmt.Sprintf("%s (error %d)", server.Message, server.Number)
 	}
+	if f.explain(procedure, server) {
+		f.doubt = NoDoubt
+	}
+	return f
+}
+
+// explain adds the meaning and the cure of an error with which a call is refused, and reports whether this is one.
+func (f *Failure) explain(procedure string, server *mysql.MySQLError) (refused bool) {
 	switch server.Number {
 	case 31001:
 		f.causes, f.clean = append(f.causes, ErrInvalid), true
+	case 31002: // the connection has a transaction open, which closing it ends
 	case 31004:
 		f.causes, f.clean = append(f.causes, ErrLost), true
 	case 31005:
 		f.clean = true
-	case 31002: // the pool handed out a connection with a transaction open; the next may have none
-		f.Passing = true
-	case 31006, 1015, 1036, 1290, 1792, 1836, 1874: // a new connection may lead to the new primary
-		f.causes, f.Passing = append(f.causes, ErrReadOnly), true
-		if server.Number != 31006 {
-			f.message += ": the server is read-only: connect to the primary"
-		}
-	case 1305, 1146: // an upgrade takes each procedure away for a moment
+	case 31006:
+		f.causes = append(f.causes, ErrReadOnly)
+	case 1305, 1146:
 		where := "this database"
 		if match := missingProcedure.FindStringSubmatch(server.Message); match != nil {
 			where = fmt.Sprintf("database %q", match[1])
 		}
 		f.message = fmt.Sprintf("dblock: %s is not installed in %s: run \"dblock migrate up\"", procedure, where)
-		f.causes, f.Passing, f.clean = append(f.causes, ErrNotInstalled), true, server.Number == 1305
+		f.causes, f.clean = append(f.causes, ErrNotInstalled), server.Number == 1305
+		f.Transient = true // an upgrade takes each procedure away for a moment
 	case 1046:
 		f.message += ": name one in the DSN, after the slash"
 	case 1370:
@@ -91,30 +100,26 @@ func (l *Line) classify(procedure string, err error, sent bool) *Failure {
 		f.message += ": run \"dblock doctor\""
 	case 1205:
 		f.message += ": a stalled transaction has the lock's row, or the table is locked: run \"dblock doctor\""
-		f.causes, f.Passing, f.clean = append(f.causes, ErrRowWait), true, true
-	case 1044, 1045, 1129, 1130, 1698, 1820, 1862, 3118, 3159, 3955, 4151: // a login that worked before is being rotated
-		f.Passing = l.answered.Load()
-	case 1040, 1203, 1226, // too many connections
-		1021, 1114, // the disk is full
-		1020, 1047, 1180, 1213, 1412, 3098, 3100, 3101, // a conflict, or a cluster that is regrouping
-		1615,                                                                   // the server dropped the table from its cache in mid-call
-		1053, 1152, 1158, 1159, 1160, 1161, 1317, 1927, 1969, 3024, 3169, 4031: // killed, timed out or shutting down
-		f.Passing, f.doubt = true, min(MayHave, most)
-	case 2002, 2003, 2006, 2013, 9001: // a proxy has lost the server
-		f.Passing, f.doubt = true, most
+		f.causes, f.clean = append(f.causes, ErrRowWait), true
+	default:
+		if !slices.Contains(readOnly, server.Number) {
+			return false
+		}
+		f.message += ": the server is read-only: connect to the primary"
+		f.causes = append(f.causes, ErrReadOnly)
 	}
-	return f
+	return true
 }
 
-// Waited is what a wait for a lock had met when its context ended. It does not
+// WaitError is what a wait for a lock had met when its context ended. It does not
 // wrap its Refusal, since a wait that was cut short is none.
-type Waited struct {
+type WaitError struct {
 	Lock string
 	// Refusal is the latest *dblock.Refusal, and Failure what has gone wrong since. Either can be nil.
 	Refusal, Failure error
 }
 
-func (w Waited) Error() string {
+func (w WaitError) Error() string {
 	text := fmt.Sprintf("dblock: waiting for %q", w.Lock)
 	if w.Refusal != nil {
 		text = w.Refusal.Error()
@@ -125,13 +130,7 @@ func (w Waited) Error() string {
 	return text
 }
 
-func (w Waited) Unwrap() error { return w.Failure }
-
-// RolledBack reports whether an error from COMMIT is sure to mean that nothing was committed.
-func RolledBack(err error) bool {
-	server, ok := errors.AsType[*mysql.MySQLError](err)
-	return ok && (server.Number == 1213 || server.Number == 3101)
-}
+func (w WaitError) Unwrap() error { return w.Failure }
 
 // Cancelled is the error for a context that ended, with what was being waited out, if anything.
 func Cancelled(ctx context.Context, last error) error {
@@ -145,9 +144,10 @@ func Cancelled(ctx context.Context, last error) error {
 	return fmt.Errorf("%w; gave up: %w", last, err)
 }
 
-// mayLinger reports whether the server may still be at a statement that failed
-// after it had taken so long, as under a DSN's readTimeout. limit is that on its lock waits, or 0.
-func mayLinger(err error, took, limit time.Duration) bool {
-	_, answered := errors.AsType[*mysql.MySQLError](err)
-	return !answered && took > limit+carefulWait/2
+// mayLinger reports whether the server may still be at a statement that failed after it had taken so long, as under a DSN's readTimeout.
+func mayLinger(err error, took time.Duration, shortWaits bool) bool {
+	if shortWaits {
+		took -= shortWait
+	}
+	return number(err) == 0 && took > shortWait/2
 }

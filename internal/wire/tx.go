@@ -13,8 +13,8 @@ import (
 // sql.Tx can: the driver's Commit and Rollback heed no context.
 type Tx struct {
 	*sql.Tx
-	link  *link
-	rows  string
+	conn  *conn
+	row   string
 	began time.Time
 	// unwatch stops the transaction from being aborted with its context, and reports whether it was in time.
 	unwatch func() bool
@@ -24,15 +24,15 @@ type Tx struct {
 
 // Begin opens a transaction, within limit once it has a connection. It is
 // aborted if ctx ends before Commit. The caller must call Close.
-func (l *Line) Begin(ctx context.Context, rows string, limit time.Duration) (_ *Tx, err error) {
-	t := &Tx{link: &link{line: l}, rows: rows}
-	if l.db.Stats().MaxOpenConnections == 0 { // how many transactions it has is the application's affair
-		t.link.Conn, err = l.db.Conn(ctx)
-	} else if weight := whole / int64(l.bound()); l.queues[ordinary].Acquire(ctx, weight) != nil {
-		err = ctx.Err()
+func (p *Pool) Begin(ctx context.Context, row string, limit time.Duration) (_ *Tx, err error) {
+	t := &Tx{conn: &conn{pool: p}, row: row}
+	if p.db.Stats().MaxOpenConnections == 0 { // how many transactions it has is the application's affair
+		t.conn.Conn, err = p.db.Conn(ctx)
+	} else if leaveQueue, full := p.enter(ctx, ordinaryQueue); full != nil {
+		err = full
 	} else {
-		t.link, err = l.fetch(ctx, limit, func() {})
-		l.queues[ordinary].Release(weight)
+		t.conn, err = p.take(ctx, limit, func() {})
+		leaveQueue()
 	}
 	if err != nil {
 		return nil, err
@@ -43,14 +43,14 @@ func (l *Line) Begin(ctx context.Context, rows string, limit time.Duration) (_ *
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	stop := context.AfterFunc(limited, cut)
-	t.Tx, err = t.link.BeginTx(beginCtx, nil)
+	t.Tx, err = t.conn.BeginTx(beginCtx, nil)
 	if !stop() {
 		err = limited.Err()
 	}
 	if err != nil {
 		// A BEGIN that was killed can leave a transaction open.
 		t.hangUp()
-		t.link.giveBack(false)
+		t.conn.release(false)
 		return nil, err
 	}
 	t.began = time.Now()
@@ -59,13 +59,13 @@ func (l *Line) Begin(ctx context.Context, rows string, limit time.Duration) (_ *
 }
 
 // Guard makes a call in a transaction, and passes over its answer.
-func (l *Line) Guard(ctx context.Context, tx *sql.Tx, call Call) error {
+func (p *Pool) Guard(ctx context.Context, tx *sql.Tx, call Call) error {
 	err := call.each(ctx, tx, func(Row) error { return nil })
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errSilent
 	}
 	if err != nil {
-		return l.classify(call.Procedure, err, true)
+		return p.classify(call.Procedure, err, MayStillRun)
 	}
 	return nil
 }
@@ -97,22 +97,22 @@ func (t *Tx) end(ctx context.Context, statement string) (err error) {
 		var rows driver.Rows
 		if err = ctx.Err(); err == nil {
 			err = errors.New("the connection is closed, or is not one of go-sql-driver/mysql")
-			_ = t.link.Raw(func(conn any) error {
+			_ = t.conn.Raw(func(conn any) error {
 				if querier, ok := conn.(driver.QueryerContext); ok {
 					rows, err = querier.QueryContext(ctx, statement, nil)
 				}
 				return nil // on ErrBadConn, Raw would wait for the transaction to end
 			})
 		}
-		if err != nil && t.hangUp() && t.link.place > 0 && mayLinger(err, time.Since(t.began), 0) {
-			t.link.line.hangUp("", t.rows, true)
+		if err != nil && t.hangUp() && t.conn.slot > 0 && mayLinger(err, time.Since(t.began), false) {
+			t.conn.pool.abandon("", t.row)
 		}
 		defer time.AfterFunc(Moment, cut).Stop()
 		clean := t.Rollback() == nil && err == nil
 		if err == nil {
-			clean = t.link.Raw(func(any) error { return rows.Close() }) == nil && clean
+			clean = t.conn.Raw(func(any) error { return rows.Close() }) == nil && clean
 		}
-		t.link.giveBack(clean && ctx.Err() == nil)
+		t.conn.release(clean && ctx.Err() == nil)
 	})
 	return err
 }
@@ -120,7 +120,7 @@ func (t *Tx) end(ctx context.Context, statement string) (err error) {
 // hangUp closes the socket, after which nothing on the connection can block.
 // It reports whether that had been done already, as it is when a statement is given up.
 func (t *Tx) hangUp() (broken bool) {
-	_ = t.link.Raw(func(conn any) error {
+	_ = t.conn.Raw(func(conn any) error {
 		validator, ok := conn.(driver.Validator)
 		broken = ok && !validator.IsValid()
 		_ = conn.(driver.Conn).Close()

@@ -13,11 +13,11 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
+	"github.com/mysqldblock/mysql-dblock/internal/bridge"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/crontab"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/job"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
-	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 // Config is what the command's flags say.
@@ -85,7 +85,7 @@ func Run(config Config, source connect.Flags) error {
 		return err
 	}
 	if config.Listen != "" {
-		health := &health{line: wire.LineOf(locks), scheduler: d.scheduler}
+		health := &health{pool: bridge.Pool(locks), scheduler: d.scheduler}
 		stop, err := serve(config.Listen, log, d.metrics.registry, health.check)
 		if err != nil {
 			return err

@@ -27,7 +27,7 @@ var (
 
 // health tells whether this node could get a lock.
 type health struct {
-	line *wire.Line
+	pool *wire.Pool
 	// scheduler makes real writes, which unlike the probe meet a full disk.
 	scheduler *schedule.Scheduler
 	// probing has any number of requests share one connection, so that they cannot starve the jobs.
@@ -39,8 +39,8 @@ func (h *health) check() error {
 		ctx, cancel := context.WithTimeout(context.Background(), answerTime)
 		defer cancel()
 		// The server itself ends the wait for a lock, so probes do not pile up in a stall.
-		terms := wire.Terms{Rows: "healthz", RowWait: time.Second, Patience: 200 * time.Millisecond}
-		_, _, err := wire.Ask(ctx, h.line, probe, terms, func(wire.Row) (any, error) { return nil, nil })
+		policy := wire.Policy{Row: "healthz", FailOnStall: true, RetryFor: 200 * time.Millisecond}
+		_, _, err := wire.Query(ctx, h.pool, probe, policy, func(wire.Row) (any, error) { return nil, nil })
 		return nil, err
 	})
 	switch {

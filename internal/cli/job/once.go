@@ -12,6 +12,7 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
+	"github.com/mysqldblock/mysql-dblock/internal/bridge"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
@@ -101,7 +102,7 @@ func (o Once) Run(source connect.Flags) (process.Exit, error) {
 func Settle(ctx context.Context, locks *dblock.Client) bool {
 	ctx, cancel := context.WithTimeout(ctx, connect.BriefWait)
 	defer cancel()
-	return wire.LineOf(locks).Settle(ctx)
+	return bridge.Pool(locks).Wait(ctx)
 }
 
 func (f *foreground) askAndWait(waitEnds time.Time) error {
@@ -111,7 +112,7 @@ func (f *foreground) askAndWait(waitEnds time.Time) error {
 	}
 	f.Report("%v: waiting", cmp.Or(err, dblock.ErrHeld))
 	err = f.ask(time.Until(waitEnds), dblock.WithWait())
-	waited, _ := errors.AsType[wire.Waited](err)
+	waited, _ := errors.AsType[wire.WaitError](err)
 	switch {
 	case !errors.Is(err, errOutOfTime) || waited.Failure != nil:
 	case waited.Refusal != nil:

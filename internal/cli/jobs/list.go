@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/bridge"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
@@ -40,7 +41,7 @@ type Job struct {
 
 // Jobs visits jobs by name. An empty Type or ID in match stands for any.
 func (s *Store) Jobs(ctx context.Context, match dblock.Key, visit func(Job) error) error {
-	return s.line.Stream(ctx, fleet.Matching("proc_dm_jobs", match), func(r wire.Row) error {
+	return s.pool.Stream(ctx, fleet.Matching("proc_dm_jobs", match), func(r wire.Row) error {
 		var j Job
 		var next, last, success, maxLate, now sql.NullInt64
 		var outcome sql.NullString
@@ -92,7 +93,7 @@ type Node struct {
 
 // Nodes lists the schedulers by owner.
 func (s *Store) Nodes(ctx context.Context) ([]Node, error) {
-	nodes, _, err := wire.Ask(ctx, s.line, wire.NewCall("proc_dm_nodes"), wire.Listing, func(r wire.Row) (n Node, err error) {
+	nodes, _, err := wire.Query(ctx, s.pool, wire.NewCall("proc_dm_nodes"), wire.Listing, func(r wire.Row) (n Node, err error) {
 		var started, seen, now sql.NullInt64
 		err = r.Scan(&n.Owner, &n.Version, &started, &seen, &n.Live, &n.Jobs, &n.Running, &now)
 		n.Started, n.Seen, n.Now = wire.Instant(started), wire.Instant(seen), wire.Instant(now)
@@ -103,11 +104,11 @@ func (s *Store) Nodes(ctx context.Context) ([]Node, error) {
 
 // Failures is [dblock.Client.EachRun] for the runs that failed or were abandoned.
 func (s *Store) Failures(ctx context.Context, match dblock.Key, limit int, visit func(dblock.Run) error) error {
-	return s.line.Stream(ctx, fleet.Matching("proc_dm_failures", match, fleet.Limit(limit)), func(r wire.Row) error {
-		run, err := wire.ReadRun(r)
+	return s.pool.Stream(ctx, fleet.Matching("proc_dm_failures", match, fleet.Limit(limit)), func(r wire.Row) error {
+		run, err := bridge.ReadRun(r)
 		if err != nil {
 			return err
 		}
-		return visit(run.(dblock.Run))
+		return visit(run)
 	})
 }

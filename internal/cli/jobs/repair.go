@@ -19,8 +19,8 @@ type answer struct {
 
 // operate makes a call that is not repeated if it may have taken effect, since a repeat could hit a later run.
 func (s *Store) operate(ctx context.Context, procedure string, key dblock.Key, more ...wire.Arg) (answer, error) {
-	terms := wire.Terms{Rows: key.String(), Once: true, Patience: 3 * time.Second, Silence: time.Minute}
-	a, _, err := wire.AskOne(ctx, s.line, fleet.Matching(procedure, key, more...), terms, func(r wire.Row) (a answer, err error) {
+	policy := wire.Policy{Row: key.String(), Kind: wire.Once, RetryFor: 3 * time.Second, Timeout: time.Minute}
+	a, _, err := wire.QueryRow(ctx, s.pool, fleet.Matching(procedure, key, more...), policy, func(r wire.Row) (a answer, err error) {
 		err = r.Scan(&a.status, &a.number)
 		return a, err
 	})
@@ -91,7 +91,7 @@ func (s *Store) await(ctx context.Context, t Ticket) (dblock.Run, error) {
 	const poll = 250 * time.Millisecond
 	call := fleet.Matching("proc_dm_triggered", t.key, tickOrNull(t.tick), wire.Number(t.token))
 	for hopeful := time.Now(); ; {
-		run, _, err := wire.AskOne(ctx, s.line, call, wire.Terms{Names: true}, func(r wire.Row) (dblock.Run, error) {
+		run, _, err := wire.QueryRow(ctx, s.pool, call, wire.Policy{Kind: wire.TextRead}, func(r wire.Row) (dblock.Run, error) {
 			var status string
 			var owner, detail sql.NullString
 			err := r.Scan(&status, &owner, &detail)

@@ -3,6 +3,7 @@ package jobs
 
 import (
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/bridge"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
@@ -11,8 +12,8 @@ import (
 type Store struct {
 	*fleet.Store
 	locks *dblock.Client
-	line  *wire.Line
+	pool  *wire.Pool
 }
 
 // New returns the store that locks is connected to.
-func New(locks *dblock.Client) *Store { return &Store{fleet.New(locks), locks, wire.LineOf(locks)} }
+func New(locks *dblock.Client) *Store { return &Store{fleet.New(locks), locks, bridge.Pool(locks)} }
