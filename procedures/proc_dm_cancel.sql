@@ -5,45 +5,42 @@
 -- The run's tick gets no further attempt.
 -- It commits its own work, and raises 31002 inside a transaction.
 CREATE PROCEDURE proc_dm_cancel(
-  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_who         LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci
+  IN p_target_type LONGTEXT {{utf8}},
+  IN p_target_id   LONGTEXT {{utf8}},
+  IN p_who         LONGTEXT {{utf8}}
 )
 MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
-  DECLARE v_who VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT LEFT(IFNULL(NULLIF(p_who, ''), USER()), 255);
-  DECLARE v_cancelled BOOLEAN;
+  DECLARE v_who VARCHAR(255) {{utf8}} DEFAULT LEFT(IFNULL(NULLIF(p_who, ''), USER()), 255);
+  DECLARE v_changed BOOLEAN;
 
-  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
-      AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each';
-  ELSEIF CHAR_LENGTH(p_who) > 255 THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad who: give at most 255 characters, or NULL for the account';
-  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
-      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
+  {{check_name}}
+  IF CHAR_LENGTH(p_who) > 255 THEN
+    {{bad_argument "bad who: give at most 255 characters, or NULL for the account"}}
   END IF;
+  {{check_writable}}
 
   BEGIN
-    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
-      MESSAGE_TEXT = 'dblock: proc_dm_cancel was called inside a transaction: commit first, or use another connection';
-    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+    {{own_transactions}}
 
-    -- No caller can allow more attempts than the largest INT. run_token differs from token for a lease that is no run.
-    -- A dblock_wake_ms of 0 makes nodes look. LEAST leaves it NULL for a lock that is no job.
-    UPDATE config_log_quartz
-       SET dblock_cancel_token = token, dblock_cancelled_by = v_who,
-           run_detail = IF(run_token = token, CONCAT('cancelled by ', v_who), run_detail),
-           tick_attempts = IF(run_token = token AND run_tick_ms = last_tick_ms, 2147483647, tick_attempts),
-           dblock_wake_ms = LEAST(dblock_wake_ms, 0), dblock_revision = dblock_revision + 1
-     WHERE target_type = p_target_type AND target_id = p_target_id
-       AND kind = 'lease' AND grant_state = 'current' AND expires_at > UTC_TIMESTAMP(6);
-    SET v_cancelled = ROW_COUNT();
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    {{begin}}
+    REPEAT
+      UPDATE config_log_quartz
+         SET dblock_cancel_token = token, dblock_cancelled_by = v_who,
+             run_detail = IF({{grant_is_run}}, CONCAT('cancelled by ', v_who), run_detail),
+             -- No caller can allow more attempts than this.
+             tick_attempts = IF({{grant_is_run}} AND {{run_is_last_tick}}, {{all_attempts}}, tick_attempts),
+             {{wake_nodes}}
+       WHERE {{running}};
+      {{confirm_change running}}
+    UNTIL v_changed IS NOT NULL END REPEAT;
+    {{commit}}
   END;
 
-  SELECT IF(v_cancelled, 'cancelled', 'idle') AS status;
+  SELECT IF(v_changed, 'cancelled', 'idle') AS status;
 END;
+
+{{define "running"}}
+{{this_lock}}
+AND {{current_lease}} AND expires_at > UTC_TIMESTAMP(6)
+{{end}}

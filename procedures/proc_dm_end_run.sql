@@ -4,86 +4,48 @@
 -- the job's writes and the record of them then commit together or not at all.
 -- p_detail is cut to 1,024 characters. p_min_hold_ms is how a retry is delayed.
 CREATE PROCEDURE proc_dm_end_run(
-  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_target_type LONGTEXT {{utf8}},
+  IN p_target_id   LONGTEXT {{utf8}},
   IN p_token       BIGINT,
-  IN p_outcome     LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_detail      LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_outcome     LONGTEXT {{utf8}},
+  IN p_detail      LONGTEXT {{utf8}},
   IN p_min_hold_ms BIGINT
 )
 MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
-  DECLARE v_joined, v_repeated, v_forced, v_lost, v_xa BOOLEAN DEFAULT FALSE;
+  DECLARE v_changed BOOLEAN;
   DECLARE v_succeeded BOOLEAN DEFAULT p_outcome = 'succeeded';
-  DECLARE v_detail VARCHAR(1024) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT LEFT(p_detail, 1024);
+  DECLARE v_detail VARCHAR(1024) {{utf8}} DEFAULT LEFT(p_detail, 1024);
 
-  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
-      AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each';
-  ELSEIF p_token IS NULL THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: token is NULL: give the token that came with status ''acquired''';
-  ELSEIF (p_outcome IN ('succeeded', 'failed')) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad outcome: give ''succeeded'' or ''failed''';
-  ELSEIF p_min_hold_ms NOT BETWEEN 0 AND 31536000000 THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad min_hold_ms: give NULL, or 0 to 31536000000 milliseconds (a year)';
-  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
-      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
+  {{check_name}}
+  {{check_token}}
+  IF (p_outcome IN ('succeeded', 'failed')) IS NOT TRUE THEN
+    {{bad_argument "bad outcome: give ''succeeded'' or ''failed''"}}
   END IF;
+  {{check_min_hold}}
+  {{check_writable}}
 
   BEGIN
-    DECLARE CONTINUE HANDLER FOR 1568 SET v_joined = TRUE;
-    DECLARE EXIT HANDLER FOR SQLEXCEPTION
-    BEGIN
-      DECLARE CONTINUE HANDLER FOR 1399 SET v_xa = TRUE; -- only its caller can roll an XA transaction back
-      ROLLBACK AND NO CHAIN NO RELEASE;
-      IF v_xa AND v_lost THEN
-        RESIGNAL SET MESSAGE_TEXT = 'dblock: the lease is lost: send XA END and XA ROLLBACK, since this XA transaction is still open';
-      END IF;
-      RESIGNAL;
-    END;
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+    {{declare_guard}}
 
-    -- run_token differs from token when the lease came from proc_dm_acquire, and is no run.
     -- A running run has a detail only if it was cancelled, and that stays unless it succeeds.
     -- The rerun of an earlier tick says nothing of the last one.
-    -- Assignments see those before them: expire_date and run_ended_at read the new expires_at and changed_at.
-    /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
-    UPDATE config_log_quartz
-       SET grant_state = 'released',
-           expires_at = IF(p_min_hold_ms > 0, granted_at + INTERVAL p_min_hold_ms * 1000 MICROSECOND, DATE '1970-01-01'),
-           changed_at = UTC_TIMESTAMP(6),
-           expire_date = IF(expires_at > changed_at,
-                            FROM_UNIXTIME(LEAST(TIMESTAMPDIFF(SECOND, DATE '1970-01-01', expires_at) + 1, 2147483647)), NOW()),
-           updated_by = 'dblock', updated_date = NOW(),
-           run_outcome = IF(run_token = token, IF(v_succeeded, 'succeeded', 'failed'), run_outcome),
-           run_ended_at = IF(run_token = token, changed_at, run_ended_at),
-           run_detail = CASE WHEN NOT run_token <=> token THEN run_detail
-                             WHEN v_succeeded OR run_detail IS NULL OR LOCATE(run_detail, v_detail) THEN v_detail
-                             ELSE LEFT(CONCAT_WS(': ', run_detail, v_detail), 1024) END,
-           last_success_at = IF(run_token = token AND v_succeeded, changed_at, last_success_at),
-           tick_succeeded = IF(run_token = token AND run_tick_ms = last_tick_ms, v_succeeded, tick_succeeded)
-     WHERE target_type = p_target_type AND target_id = p_target_id
-       AND token = p_token AND kind = 'lease' AND grant_state = 'current';
+    {{begin}}
+    REPEAT
+      {{ignore_snapshot}}
+      UPDATE config_log_quartz
+         SET {{release_lease}},
+             run_outcome = IF({{grant_is_run}}, IF(v_succeeded, 'succeeded', 'failed'), run_outcome),
+             run_ended_at = IF({{grant_is_run}}, changed_at, run_ended_at),
+             run_detail = CASE WHEN ({{grant_is_run}}) IS NOT TRUE THEN run_detail
+                               WHEN v_succeeded OR run_detail IS NULL OR LOCATE(run_detail, v_detail) THEN v_detail
+                               ELSE LEFT(CONCAT_WS(': ', run_detail, v_detail), 1024) END,
+             last_success_at = IF({{grant_is_run}} AND v_succeeded, changed_at, last_success_at),
+             tick_succeeded = IF({{grant_is_run}} AND {{run_is_last_tick}}, v_succeeded, tick_succeeded)
+       WHERE {{this_lease}};
+      {{confirm_change this_lease}}
+    UNTIL v_changed IS NOT NULL END REPEAT;
 
-    IF ROW_COUNT() = 1 THEN
-      IF NOT (v_joined OR @@autocommit) THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-      SELECT IF(v_joined, 'pending', 'released') AS status, FALSE AS forced;
-    ELSEIF v_joined THEN
-      SET v_lost = TRUE;
-      SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31004,
-        MESSAGE_TEXT = 'dblock: the lease is lost, so the transaction was rolled back: stop, or acquire the lock again';
-    ELSE
-      -- MAX makes a row where there is none. A lock that is gone counts as forced, since nothing shows that it was not.
-      SELECT MAX(token = p_token AND kind = 'lease' AND grant_state = 'released') IS TRUE,
-             MAX(IFNULL(dblock_forced_token >= p_token, FALSE)) IS NOT FALSE
-        INTO v_repeated, v_forced FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
-      SELECT IF(v_repeated, 'released', 'lost') AS status, v_forced AND NOT v_repeated AS forced;
-    END IF;
+    {{answer_release}}
   END;
 END;

@@ -1,35 +1,24 @@
 -- proc_dm_judge_rerun says whether a tick may be run once more. It is the rule that
--- proc_dm_trigger and proc_dm_begin_rerun share, and nothing else needs to call it.
+-- proc_dm_trigger, proc_dm_begin_run and proc_dm_begin_rerun share, and nothing else needs to call it.
 --
 -- p_refusal is NULL if it may, or else 'succeeded', 'too-old' (a run of this tick or a later one has
 -- left the history, so it may have succeeded) or 'unknown' (it has not failed, been abandoned or been skipped).
 -- p_attempt is the number of its next attempt. There is no result set.
 -- It joins an open transaction, and otherwise leaves none.
 CREATE PROCEDURE proc_dm_judge_rerun(
-  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_target_type LONGTEXT {{utf8}},
+  IN p_target_id   LONGTEXT {{utf8}},
   IN p_tick_ms     BIGINT,
-  OUT p_refusal    VARCHAR(16) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  OUT p_refusal    VARCHAR(16) {{utf8}},
   OUT p_attempt    BIGINT
 )
 READS SQL DATA SQL SECURITY DEFINER
 BEGIN
-  DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
-  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
+  {{declare_read}}
 
-  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
-      AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each';
-  END IF;
+  {{check_name}}
 
-  IF NOT @@autocommit THEN
-    BEGIN
-      DECLARE CONTINUE HANDLER FOR 1568 SET v_opens = FALSE;
-      SET v_opens = TRUE;
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
-    END;
-  END IF;
+  {{begin_read}}
 
   -- One statement, so that the row and its history are read at one moment.
   -- The evidence is the lock's row, then its earlier runs, then its earlier skips.
@@ -39,22 +28,22 @@ BEGIN
          IFNULL(MAX(attempt), 0) + 1
     INTO p_refusal, p_attempt
     FROM (SELECT (run_tick_ms = p_tick_ms AND run_outcome = 'succeeded') OR (last_tick_ms = p_tick_ms AND tick_succeeded) AS succeeded,
-                 run_tick_ms = p_tick_ms AND run_outcome = 'running' AND run_token = token AND expires_at > UTC_TIMESTAMP(6) AS running,
+                 run_tick_ms = p_tick_ms AND run_outcome = 'running' AND {{run_is_alive}} AS running,
                  run_tick_ms = p_tick_ms OR p_tick_ms BETWEEN dblock_skip_first_ms AND dblock_skip_last_ms AS unfinished,
                  IF(run_tick_ms = p_tick_ms, run_attempt, NULL) AS attempt, NULL AS evicted_ms
-            FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id
+            FROM config_log_quartz WHERE {{this_lock}}
           UNION ALL
           -- The ring's oldest slot is out of the history already, though not yet overwritten.
           SELECT r.tick_ms = p_tick_ms AND r.outcome = 'succeeded', FALSE, r.tick_ms = p_tick_ms AND r.run_no < l.run_no,
                  IF(r.tick_ms = p_tick_ms AND r.run_no < l.run_no, r.attempt, NULL),
-                 GREATEST(IFNULL(r.evicted_tick_ms, -1), IF(r.run_no < l.run_no - 999, IFNULL(r.tick_ms, -1), -1))
-            FROM config_log_quartz AS l JOIN dblock_runs AS r ON r.target_type = l.target_type AND r.target_id = l.target_id
+                 GREATEST(IFNULL(r.evicted_tick_ms, -1), IF(r.run_no < {{oldest_kept "l.run_no"}}, IFNULL(r.tick_ms, -1), -1))
+            FROM config_log_quartz AS l JOIN dblock_runs AS r ON {{same_lock "r" "l"}}
            WHERE l.target_type = p_target_type AND l.target_id = p_target_id
           UNION ALL
           SELECT FALSE, FALSE, TRUE, NULL, NULL
-            FROM config_log_quartz AS l JOIN dblock_skips AS s ON s.target_type = l.target_type AND s.target_id = l.target_id
+            FROM config_log_quartz AS l JOIN dblock_skips AS s ON {{same_lock "s" "l"}}
            WHERE l.target_type = p_target_type AND l.target_id = p_target_id
-             AND s.skip_no >= l.dblock_skip_no - 999 AND p_tick_ms BETWEEN s.first_ms AND s.last_ms) AS evidence;
+             AND s.skip_no >= {{oldest_kept "l.dblock_skip_no"}} AND p_tick_ms BETWEEN s.first_ms AND s.last_ms) AS evidence;
 
-  IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+  {{end_read}}
 END;

@@ -9,8 +9,8 @@
 -- It commits its own work, and raises 31002 inside a transaction.
 CREATE PROCEDURE proc_dm_node_report(
   IN p_node       BIGINT,
-  IN p_owner      LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_version    LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
+  IN p_owner      LONGTEXT {{utf8}},
+  IN p_version    LONGTEXT {{utf8}},
   IN p_uptime_ms  BIGINT,
   IN p_jobs       BIGINT,
   IN p_running    BIGINT,
@@ -20,56 +20,51 @@ CREATE PROCEDURE proc_dm_node_report(
 )
 MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
-  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
+  DECLARE v_now_ms BIGINT DEFAULT {{now_ms}};
   DECLARE v_gone, v_declared_ms, v_latest_ms, v_live, v_fleet, v_checked, v_missing, v_place BIGINT;
 
   IF (p_node > 0 AND CHAR_LENGTH(p_owner) <= 255 AND CHAR_LENGTH(p_version) <= 255
       AND LEAST(p_uptime_ms, p_jobs, p_running, p_silence_ms) >= 0) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad report: give a node above 0, an owner and a version of at most 255 characters, and no negative number';
-  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
-      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
+    {{bad_argument "bad report: give a node above 0, an owner and a version of at most 255 characters, and no negative number"}}
   END IF;
+  {{check_writable}}
 
   BEGIN
-    DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
-      MESSAGE_TEXT = 'dblock: proc_dm_node_report was called inside a transaction: commit first, or use another connection';
-    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+    {{own_transactions}}
 
+    {{begin}}
     INSERT INTO dblock_nodes (node, owner, version, started_ms, seen_ms, left_ms, jobs, running)
     VALUES (p_node, p_owner, p_version, v_now_ms - p_uptime_ms, v_now_ms, IF(p_leaving, v_now_ms, NULL), p_jobs, p_running)
     ON DUPLICATE KEY UPDATE seen_ms = v_now_ms, left_ms = IFNULL(left_ms, IF(p_leaving, v_now_ms, NULL)), jobs = p_jobs, running = p_running;
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    {{commit}}
 
     -- A node that has shut down keeps its declarations for a minute, to show that its jobs had a node.
     -- One that fell silent may only be stalled, and keeps them for a day.
     -- The BIT_XOR is a checksum of the nodes that count, and of their declarations.
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT MIN(IF(seen_ms <= v_now_ms - 86400000 OR (left_ms IS NOT NULL AND seen_ms <= v_now_ms - 60000 AND declared_ms > 0), node, NULL)),
+    {{begin}}
+    SELECT MIN(IF(NOT ({{node_is_remembered}}) OR (left_ms IS NOT NULL AND seen_ms <= v_now_ms - 60000 AND declared_ms > 0), node, NULL)),
            MAX(IF(node = p_node, declared_ms, 0)), MAX(declared_ms),
-           SUM(left_ms IS NULL AND seen_ms > v_now_ms - 30000),
-           SUM(left_ms IS NULL AND seen_ms > v_now_ms - 30000 AND node < p_node),
-           BIT_XOR(IF(left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms, node ^ declared_ms, 0))
+           SUM({{node_is_live}}),
+           SUM({{node_is_live}} AND node < p_node),
+           BIT_XOR(IF({{node_reported_within "p_silence_ms"}}, node ^ declared_ms, 0))
       INTO v_gone, v_declared_ms, v_latest_ms, v_live, v_place, v_fleet FROM dblock_nodes;
     SELECT IF(COUNT(*) = 100, MAX(j.job), 0), COUNT(*) - COUNT(l.target_id) INTO v_checked, v_missing
       FROM (SELECT job, target_type, target_id FROM dblock_node_jobs FORCE INDEX (by_node)
              WHERE node = p_node AND job > p_checked ORDER BY job LIMIT 100) AS j
-      LEFT JOIN config_log_quartz AS l ON l.target_type = j.target_type AND l.target_id = j.target_id;
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+      LEFT JOIN config_log_quartz AS l ON {{same_lock "l" "j"}};
+    {{commit}}
 
     -- If it comes back meanwhile, it finds its declared_ms 0 and declares itself again.
     IF v_gone IS NOT NULL THEN
-      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      {{begin}}
       DELETE FROM dblock_node_jobs WHERE node = v_gone;
       UPDATE dblock_nodes SET declared_ms = 0 WHERE node = v_gone;
-      DELETE FROM dblock_nodes WHERE node = v_gone AND seen_ms <= v_now_ms - 86400000;
-      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+      DELETE FROM dblock_nodes WHERE node = v_gone AND NOT ({{node_is_remembered}});
+      {{commit}}
     END IF;
   END;
 
-  SELECT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS now_ms,
+  SELECT {{now_ms}} AS now_ms,
          v_declared_ms AS declared_ms, v_latest_ms AS latest_ms, v_live AS live, v_fleet AS fleet,
          v_checked AS checked, v_missing AS missing, v_place AS place;
 END;

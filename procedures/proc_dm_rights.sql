@@ -6,12 +6,11 @@
 CREATE PROCEDURE proc_dm_rights()
 MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
-  DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002,
-    MESSAGE_TEXT = 'dblock: proc_dm_rights was called inside a transaction: commit first, or use another connection';
-  SET TRANSACTION READ ONLY; -- raises 1568 inside a transaction
+  {{refuse_open_transaction}}
+  SET TRANSACTION READ ONLY;
 
   BEGIN
-    DECLARE EXIT HANDLER FOR 1142, 1143 BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
+    DECLARE EXIT HANDLER FOR 1142, 1143 BEGIN {{rollback}} RESIGNAL; END;
     -- A server looks at the rights first, so any other refusal means that they are there.
     DECLARE CONTINUE HANDLER FOR SQLEXCEPTION BEGIN END;
 
@@ -44,6 +43,6 @@ BEGIN
     DELETE FROM dblock_bookmarks WHERE FALSE;
   END;
 
-  ROLLBACK AND NO CHAIN NO RELEASE;
+  {{rollback}}
   SELECT 'ok' AS status;
 END;

@@ -1,0 +1,31 @@
+-- Jobs, their nodes and their triggers. These use v_now_ms.
+
+-- A node decides on a row that it read earlier, and writes only if the revision is still the one that it saw.
+{{define "next_revision"}}dblock_revision = dblock_revision + 1{{end}}
+
+-- A dblock_wake_ms of 0 makes nodes look at a job. LEAST leaves it NULL for a lock that is no job.
+{{define "wake_nodes"}}dblock_wake_ms = LEAST(dblock_wake_ms, 0), {{next_revision}}{{end}}
+
+-- The index on dblock_wake_ms finds these among any number of other locks. A forgotten job keeps one that never comes.
+{{define "was_ever_a_job"}}dblock_wake_ms >= 0{{end}}
+{{define "is_a_job"}}{{was_ever_a_job}} AND dblock_schedule IS NOT NULL{{end}}
+{{define "never_ms"}}9223372036854775807{{end}}
+
+-- A node is live until it begins to shut down, or 30 seconds pass without a report. It is remembered for a day.
+{{define "node_reported_within ms"}}left_ms IS NULL AND seen_ms > v_now_ms - {{.ms}}{{end}}
+{{define "node_is_live"}}{{node_reported_within "30000"}}{{end}}
+{{define "node_is_remembered"}}seen_ms > v_now_ms - 86400000{{end}}
+
+{{define "has_live_node"}}
+EXISTS (SELECT 1 FROM dblock_node_jobs JOIN dblock_nodes USING (node)
+         WHERE {{this_lock}}
+           AND {{node_is_live}})
+{{end}}
+
+-- dblock_triggers has an entry and a comma for each trigger that waits.
+{{define "trigger_entry tick"}}IFNULL({{.tick}}, 'now'){{end}}
+{{define "trigger_waits entry"}}FIND_IN_SET({{.entry}}, IFNULL(dblock_triggers, '')) > 0{{end}}
+{{define "begun_by_trigger token"}}FIND_IN_SET({{.token}}, dblock_triggered){{end}}
+
+-- A list that keeps its last 64 entries, each of 16 characters and a comma.
+{{define "append_to list entry"}}RIGHT(CONCAT(IFNULL({{.list}}, ''), {{.entry}}, ','), 64 * 17){{end}}
