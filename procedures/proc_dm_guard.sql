@@ -23,9 +23,10 @@ BEGIN
   END IF;
 
   -- A read would pass on a stale snapshot, and Galera certifies only rows that change.
+  -- By changed_at, a proc_dm_lock that waits for this transaction sees that its own snapshot is old.
   REPEAT
     {{ignore_snapshot}}
-    UPDATE config_log_quartz SET touches = touches + 1
+    UPDATE config_log_quartz SET touches = touches + 1, changed_at = changed_at + INTERVAL 1 MICROSECOND
      WHERE {{this_lease}};
     {{confirm_change this_lease}}
   UNTIL v_changed IS NOT NULL END REPEAT;

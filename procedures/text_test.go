@@ -22,7 +22,7 @@ func TestWhatIsInstalledIsWhatTheMigrationsSay(t *testing.T) {
 		FROM information_schema.routines WHERE routine_schema = DATABASE()`)
 	require.Len(t, installed, len(want))
 	for _, row := range installed {
-		require.True(t, sqltext.Installed(row["body"], want[row["name"]], db.MariaDB()), row["name"])
+		require.True(t, sqltext.Matches(row["body"], want[row["name"]], db.Value("SELECT VERSION()")), row["name"])
 		require.Equal(t, sqltext.Stamped(want[row["name"]]), sqltext.Stamped(row["stamp"]), row["name"])
 	}
 }

@@ -1,4 +1,5 @@
--- Adds the spelling under which a lock's latest run began, since names that the collation takes as equal share a row.
+-- Adds the spelling under which a lock's latest run began, since names that the collation takes as equal share a row,
+-- and an index that finds the live nodes among those that have crashed.
 -- DDL cannot be rolled back, so every step is safe to repeat after a kill.
 
 -- +goose Up
@@ -40,10 +41,16 @@ SET @dblock_ddl = (
     FROM information_schema.columns
    WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND column_name = 'dblock_run_name');
 CALL dblock_alter();
+
+SET @dblock_ddl = (
+  SELECT IF(COUNT(*) > 0, 'DO 0', 'ALTER TABLE dblock_nodes ADD INDEX by_seen (seen_ms)')
+    FROM information_schema.statistics
+   WHERE table_schema = DATABASE() AND table_name = 'dblock_nodes' AND index_name = 'by_seen');
+CALL dblock_alter();
 DROP PROCEDURE dblock_alter;
 
 SET sql_mode = @dblock_sql_mode, @dblock_sql_mode = NULL, @dblock_ddl = NULL;
 
 -- +goose Down
--- The column stays, with its values.
+-- The column and the index stay.
 DROP PROCEDURE IF EXISTS dblock_alter;

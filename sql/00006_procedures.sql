@@ -1000,9 +1000,10 @@ BEGIN
   END IF;
 
   -- A read would pass on a stale snapshot, and Galera certifies only rows that change.
+  -- By changed_at, a proc_dm_lock that waits for this transaction sees that its own snapshot is old.
   REPEAT
     /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
-    UPDATE config_log_quartz SET touches = touches + 1
+    UPDATE config_log_quartz SET touches = touches + 1, changed_at = changed_at + INTERVAL 1 MICROSECOND
      WHERE target_type = p_target_type AND target_id = p_target_id
            AND token = p_token AND kind = 'lease' AND grant_state = 'current';
     IF ROW_COUNT() > 0 THEN
@@ -2608,7 +2609,7 @@ BEGIN
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       -- dblock_triggers has a tick or 'now', and a comma, for each that waits. v_others counts the commas.
       SELECT CASE WHEN pause_reason IS NOT NULL THEN 'paused'
-                  WHEN NOT EXISTS (SELECT 1 FROM dblock_node_jobs JOIN dblock_nodes USING (node)
+                  WHEN NOT EXISTS (SELECT 1 FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS j ON j.node = n.node
                                     WHERE target_type = p_target_type AND target_id = p_target_id
                                       AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) THEN 'no-node' END,
              token, IF(FIND_IN_SET(v_entry, IFNULL(dblock_triggers, '')) > 0, 0, LENGTH(dblock_triggers) - LENGTH(REPLACE(dblock_triggers, ',', '')))
@@ -2692,7 +2693,7 @@ BEGIN
           UNION ALL
           SELECT 2, NULL, NULL, NULL,
                  CASE WHEN pause_reason IS NOT NULL THEN 'paused'
-                      WHEN EXISTS (SELECT 1 FROM dblock_node_jobs JOIN dblock_nodes USING (node)
+                      WHEN EXISTS (SELECT 1 FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS j ON j.node = n.node
                                     WHERE target_type = p_target_type AND target_id = p_target_id
                                       AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) THEN 'waiting'
                       ELSE 'no-node' END

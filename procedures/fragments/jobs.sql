@@ -17,7 +17,7 @@
 {{define "node_is_remembered"}}seen_ms > v_now_ms - 86400000{{end}}
 
 {{define "has_live_node"}}
-EXISTS (SELECT 1 FROM dblock_node_jobs JOIN dblock_nodes USING (node)
+EXISTS (SELECT 1 FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS j ON j.node = n.node
          WHERE {{this_lock}}
            AND {{node_is_live}})
 {{end}}

@@ -79,9 +79,10 @@ func migrationsFor(wanted map[string]string, folder string, released int64) (map
 	for _, s := range steps {
 		files[s.name()] = render(s)
 	}
+	// Pin these two in sql/released_test.go when they are released: a fix is then a further file.
 	if _, err := os.Stat(filepath.Join(folder, "lock")); err == nil {
-		files["lock/00002_lock.sql"] = renderAlone(current["proc_dm_lock"])
-		files["lock/00003_unlock.sql"] = renderAlone(current["proc_dm_unlock"])
+		files["lock/00002_proc_dm_lock.sql"] = renderAlone(current["proc_dm_lock"])
+		files["lock/00003_proc_dm_unlock.sql"] = renderAlone(current["proc_dm_unlock"])
 	}
 	return files, nil
 }

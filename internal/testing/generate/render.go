@@ -13,8 +13,7 @@ const (
 -- The Down half drops the procedures that this version introduced, and restores nothing.
 -- MariaDB skips a comment for MySQL 5.7, and runs one that starts with M!.
 `
-	aboutAlone = `-- One pipeline owns these files in a database. If the procedure is there already, this fails and changes nothing:
--- leave the files out of your pipeline, and call the procedure that is there.
+	aboutAlone = `-- One pipeline owns this file in a database. If it fails with "already exists", another does: only call the procedure.
 `
 	enter = `-- A procedure keeps the mode and the character set of the session that created it.
 SET @dblock_sql_mode = @@sql_mode, @dblock_client = @@character_set_client, @dblock_collation = @@collation_connection;

@@ -1,6 +1,5 @@
 -- Code generated from procedures/ by "make generate". DO NOT EDIT.
--- One pipeline owns these files in a database. If the procedure is there already, this fails and changes nothing:
--- leave the files out of your pipeline, and call the procedure that is there.
+-- One pipeline owns this file in a database. If it fails with "already exists", another does: only call the procedure.
 
 -- +goose Up
 -- A procedure keeps the mode and the character set of the session that created it.
