@@ -31,6 +31,10 @@ func Fold(targetType, targetID string) string {
 	return string(w.appendPart(key, targetID))
 }
 
+// Blank reports whether the database takes a type or an ID as empty, and so refuses it:
+// it has only spaces, accents and invisible characters.
+func Blank(part string) bool { return Fold(part, "") == separator }
+
 // No weight from the collator starts with either of these.
 const (
 	separator = "\x00\x00"

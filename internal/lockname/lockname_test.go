@@ -35,6 +35,19 @@ func TestFoldAgreesWithTheLockTable(t *testing.T) {
 	}
 }
 
+func TestBlankNamesAreThoseThatTheProceduresRefuse(t *testing.T) {
+	t.Parallel()
+	s := testdb.Migrated(t).Session()
+	for id, blank := range map[string]bool{
+		"": true, "  ": true, "\u200b": true, "\u0301": true, "\u00a0\ufeff\u3000": true, "\x00": true,
+		"\u200ba": false, "\t": false, "\u00ad": false, "-": false, "🍣": false,
+	} {
+		_, err := s.Try("CALL proc_dm_acquire('t', ?, 1, 'test', NULL)", id)
+		assert.Equal(t, blank, testdb.Number(err) == 31001, "%+q", id)
+		assert.Equal(t, blank, lockname.Blank(id), "%+q", id)
+	}
+}
+
 func TestTypeAndIDAreFoldedApart(t *testing.T) {
 	assert.Equal(t, lockname.Fold("Job ", "A"), lockname.Fold("job", "a"))
 	assert.NotEqual(t, lockname.Fold("ab", "c"), lockname.Fold("a", "bc"))
