@@ -15,16 +15,12 @@ import (
 // A system crontab has an account between each schedule and its command.
 
 var (
-	accountName = regexp.MustCompile(`^\w[\w.@-]*\$?$`)
+	accountName      = regexp.MustCompile(`^\w[\w.@-]*\$?$`)
+	optionOrOperator = regexp.MustCompile(`^[12]?[-<>|&;#]`)
 
-	// No cron job runs a program by one of these names.
+	// No cron job runs a program by one of these names, whatever accounts this host has.
 	onlyAccounts = strings.Fields("root nobody www-data www wwwrun apache postgres ubuntu ec2-user centos pi vagrant")
-	// A script may have one of these names.
-	usualAccounts = strings.Fields("admin app appuser deploy deployer forge jenkins user web")
-	shellWords    = strings.Fields("builtin cd command eval exec export for if set source test time trap until while")
-
-	commandStart = regexp.MustCompile(`^(cd|if|test|\[|\(.*|run-parts|(php|python)[\d.]*|(ba)?sh|perl|ruby|node|java|` +
-		`curl|wget|find|flock|nice|env|sleep|echo|.*/s?bin/.+|.+\.sh)$`)
+	shellWords   = strings.Fields("builtin cd command eval exec export for if set source test time trap until while")
 )
 
 // checkAccount checks what follows a schedule in a system crontab.
@@ -33,7 +29,8 @@ func (p *parser) checkAccount(account, command string) error {
 		"start it as %[1]s, with a file of that account's jobs"
 	switch {
 	case !accountName.MatchString(account) || command == "":
-		return fmt.Errorf("with --system, an account and a command follow the schedule, but here is %q: add the account, or leave out --system", account)
+		return fmt.Errorf("with --system, an account and a command follow the schedule, but here is %q: "+
+			"add the account, or leave out --system", account)
 	case account == p.ownAccount || accountID(account) == strconv.Itoa(os.Geteuid()):
 		p.ownAccount = account
 	case p.options.Check:
@@ -45,19 +42,25 @@ func (p *parser) checkAccount(account, command string) error {
 }
 
 // refuseAccount stops a system crontab from being read as a user's. Only the
-// host can tell "deploy php task.php" from "nice php task.php".
+// host can tell "deploy php task.php" from "nice php task.php", so it is asked.
 func (p *parser) refuseAccount(command string) error {
-	word, rest := cutWord(command)
 	const cure = "pass --system for a file with an account on each line, such as /etc/crontab"
-	switch next, certain := firstWord(rest), slices.Contains(onlyAccounts, word); {
-	case !accountName.MatchString(word) || next == "" || strings.IndexAny(strings.TrimLeft(next, "12"), "-<>|&;#") == 0:
-	case !certain && (!commandStart.MatchString(next) || p.isProgram(word)):
-	case certain || next == "cd" || slices.Contains(usualAccounts, word) || accountID(word) != "":
-		return fmt.Errorf("%s is an account, not a command: %s; %s", word, cure, commandCure)
-	default:
-		p.warnOnce("program "+word, p.line, "%s is not a program on this host: if it is an account, %s", word, cure)
+	word, rest := cutWord(command)
+	next := firstWord(rest)
+	if !accountName.MatchString(word) || next == "" || optionOrOperator.MatchString(next) {
+		return nil
 	}
-	return nil
+	if !slices.Contains(onlyAccounts, word) {
+		commandFollows := p.isProgram(next) || strings.Contains(next, "bin/")
+		if !commandFollows || p.isProgram(word) {
+			return nil
+		}
+		if accountID(word) == "" {
+			p.warnOnce("program "+word, p.line, "%s is not a program on this host: if it is an account, %s", word, cure)
+			return nil
+		}
+	}
+	return fmt.Errorf("%s is an account, not a command: %s; %s", word, cure, commandCure)
 }
 
 // accountID returns "" for an account that this host does not have.

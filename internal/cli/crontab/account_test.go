@@ -19,12 +19,31 @@ func TestAccountIsNeverRunAsTheCommand(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	for _, text := range []string{
 		"root cd / && run-parts /etc/cron.hourly", "root\tnewsyslog", "www-data php task.php", "postgres vacuumdb -a", "root (a; b)",
-		"deploy /usr/bin/php artisan", "zoe cd /srv && make", "daemon /usr/sbin/tidy",
+		"daemon /usr/sbin/tidy", "daemon cd /srv && make",
 	} {
 		refusedAt(t, "17 * * * * "+text, 1, "--system")
 		refusedAt(t, "@daily "+text, 1, "--system")
 	}
-	assert.Regexp(t, "^tab:1: zoe .*--system", mustRead(t, "@daily zoe $APP/bin/update").Warnings[0])
+	for _, command := range []string{"$APP/bin/update", "/usr/bin/php artisan", "cd /srv && make"} {
+		assert.Regexp(t, "^tab:1: zoe .*--system", mustRead(t, "@daily zoe "+command).Warnings[0], "this host has no such account")
+	}
+}
+
+func TestProgramThatTheHostLacksIsNoWeekday(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	const schedule = "# dblock: name=n\n0 3 1 * * "
+	assert.Empty(t, mustRead(t, schedule+"php task.php").Warnings)
+
+	me, err := user.Current()
+	require.NoError(t, err)
+	o := onUTC
+	o.System = true
+	for _, command := range []string{"php task.php", "sar 1 1"} {
+		file, err := crontab.Read("tab", strings.NewReader(schedule+me.Username+" "+command), o)
+		require.NoError(t, err)
+		assert.Equal(t, command, file.Jobs[0].Command)
+		assert.Empty(t, file.Warnings, command)
+	}
 }
 
 func TestProgramIsNeverTakenForAnAccount(t *testing.T) {

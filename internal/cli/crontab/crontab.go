@@ -27,6 +27,10 @@ const (
 	maxErrors    = 1000
 )
 
+// maxEnvBytes is half of what macOS lets a process start with, which is less than Linux does.
+// The rest is for dblock's own environment.
+const maxEnvBytes = 512 << 10
+
 // Options is what [Read] needs to know of the world outside the file.
 type Options struct {
 	// Zone is for jobs with no zone setting and no CRON_TZ. If it is nil they
@@ -34,7 +38,7 @@ type Options struct {
 	Zone *time.Location
 	// HostZone is the zone that the system's cron would use. Default: time.Local.
 	HostZone *time.Location
-	// Now is the time after which each job must fire. Default: time.Now().
+	// Now is the time after which a job that never fires draws a warning. Default: time.Now().
 	Now time.Time
 	// Type is the type of jobs that give none. Default: "job".
 	Type string
@@ -120,6 +124,7 @@ func Read(name string, r io.Reader, o Options) (*File, error) {
 	if len(p.file.Jobs) == 0 {
 		p.warn(max(p.line, 1), "the file ends without any job, so nothing will run")
 	}
+	p.warnOfIdleZone()
 	p.warnOfUnnamed()
 	return &p.file, nil
 }
@@ -133,6 +138,7 @@ type parser struct {
 	env        environment
 	pending    settings // waiting for their job
 	cronTZ     *time.Location
+	idleCronTZ int // the line that set cronTZ, until a job follows it
 	tzLine     int // of the TZ assignment in force
 	lineOfLock map[string]int
 	ownAccount string // once a line has named it

@@ -230,6 +230,9 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 	assert.ErrorContains(t, err, "over 8 MiB")
 	refusedAt(t, "\n@daily "+strings.Repeat("x", 16<<10), 2, "over 16 KiB")
 	refusedAt(t, numbered("V%d=x\n", 257), 257, "more than 256 variables")
+	long := "V%d=" + strings.Repeat("x", 16_000) + "\n"
+	refusedAt(t, numbered(long, 33)+"@daily run", 33, "over 512 KiB")
+	assert.Len(t, oneJob(t, strings.Repeat(numbered(long, 32), 2)+"@daily run").Env, 32, "a value that is replaced no longer counts")
 	// The line in the message shows that the 20,000 jobs above it were accepted.
 	refusedAt(t, numbered("#dblock:name=%d\n@every 1s w\n", 20_001), 40_002, "more than 20000 jobs")
 

@@ -1,14 +1,10 @@
 package crontab
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/mysqldblock/mysql-dblock/internal/zonename"
 )
 
 // environment is a list of KEY=value that is never changed in place, so that
@@ -27,6 +23,13 @@ func (e environment) get(name string) string {
 func (e environment) with(name, value string) environment {
 	others := slices.DeleteFunc(slices.Clone(e), func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
 	return slices.Clip(append(others, name+"="+value))
+}
+
+func (e environment) size() (bytes int) {
+	for _, entry := range e {
+		bytes += len(entry)
+	}
+	return bytes
 }
 
 // An unquoted name may not start as a schedule does: "0=5 * * * * cmd" is a
@@ -80,7 +83,8 @@ func (p *parser) readAssignment(name, value string) error {
 	if strings.IndexAny(value, quotes) == 0 {
 		inside, rest, closed := strings.Cut(value[1:], value[:1]) // There are no escapes, as in cron.
 		if !closed || rest != "" {
-			return fmt.Errorf("the value of %s starts with a quote, so it must end at the matching one: no comment or other text may follow", name)
+			return fmt.Errorf("the value of %s starts with a quote, so it must end at the matching one: "+
+				"no comment or other text may follow", name)
 		}
 		value = inside
 	}
@@ -88,17 +92,15 @@ func (p *parser) readAssignment(name, value string) error {
 	if len(env) > maxVariables {
 		return fmt.Errorf("more than %d variables: have the commands read them from a file", maxVariables)
 	}
+	if env.size() > maxEnvBytes {
+		return fmt.Errorf("the variables come to over %d KiB, too much to start a job with: have the commands read them from a file",
+			maxEnvBytes>>10)
+	}
 	p.env = env
 
 	switch {
-	case name == "CRON_TZ" && value == "":
-		p.cronTZ = nil
 	case name == "CRON_TZ":
-		zone, err := zonename.Load(value)
-		p.cronTZ = cmp.Or(zone, time.UTC) // The jobs below a bad name are not at fault too.
-		if err != nil {
-			return fmt.Errorf("CRON_TZ: %w", err)
-		}
+		return p.setCronTZ(value)
 	case name == "TZ":
 		p.tzLine = p.line
 	case name == "SHELL" && value == "":

@@ -13,14 +13,11 @@ import (
 
 const defaultShell = "/bin/sh"
 
-var (
-	trailingSettings = regexp.MustCompile(`[ \t]#[ \t]*` + marker + `[ \t]*[a-z-]+=`)
-	dayLength        = regexp.MustCompile(`^([\w,;-]{3}([-,]\w{2,3})*)[ \t]+[\w/.~$]`)
-)
+var trailingSettings = regexp.MustCompile(`[ \t]#[ \t]*` + marker + `[ \t]*[a-z-]+=`)
 
 func (p *parser) readJob(line string) error {
 	job := p.pending.job
-	p.pending = settings{}
+	p.pending, p.idleCronTZ = settings{}, 0
 	job.Line, job.Env, job.Shell = p.line, p.env, cmp.Or(p.env.get("SHELL"), defaultShell)
 
 	prefix, fields, text, err := splitJob(line)
@@ -82,8 +79,11 @@ func (p *parser) remark(job Job, fields []string, text string) {
 	if len(fields) == 6 && fields[5] == "*" && fields[3] != "?" && parses(fields[:5]) {
 		p.warn(p.line, `%q has six fields, so the first is seconds: write "?" for the last "*" to confirm that, or remove a field`, job.Expr)
 	}
-	if m := dayLength.FindStringSubmatch(text); m != nil && len(fields) == 5 && fields[2] != "*" && fields[3] == "*" && !p.isProgram(m[1]) {
-		p.warn(p.line, "%s is not a program on this host: if it is a day of week, write one of SUN to SAT", m[1])
+	// In "0 0 12 * * fry run", a sixth field may be mistyped. After an account it cannot be.
+	word, rest := cutWord(text)
+	mayBeSixthField := job.Account == "" && len(fields) == 5 && fields[2] != "*" && rest != ""
+	if mayBeSixthField && nearDay.MatchString(word) && !p.isProgram(word) {
+		p.warn(p.line, "%s is not a program on this host: if it is a day of week, write one of SUN to SAT", word)
 	}
 	if strings.ReplaceAll(job.Command, "%", `\%`) != text {
 		p.warn(p.line, `as in cron, the command ends at the first %% and the rest is its standard input: write \%% for a percent sign`)

@@ -25,6 +25,7 @@ const (
 var (
 	wholeDayName = regexp.MustCompile(`^` + dayName + `$`)
 	wholeDay     = regexp.MustCompile(`^` + dayShape + `$`)
+	nearDay      = regexp.MustCompile(`^(?i)(` + oneLetterOff("sun mon tue wed thu fri sat") + `)([-,]\w{2,3})*$`)
 	fieldShape   = regexp.MustCompile(`^(` + strings.Join([]string{
 		`[*?,;＊？，].*|/\d[\d,/-]*`,
 		`\pN[\pN\pP]*([A-Za-z][\d-]*|` + dayName + `)?`,           // 1-5, 6L, 1-FRI
@@ -35,6 +36,17 @@ var (
 		`L|[A-Z]([-,][A-Z\d])+|WEEK(DAY|END)S?`,
 	}, "|") + `)$`)
 )
+
+// oneLetterOff is a pattern for these words with any one character mistyped.
+func oneLetterOff(words string) string {
+	var patterns []string
+	for word := range strings.FieldsSeq(words) {
+		for i := range word {
+			patterns = append(patterns, word[:i]+`[\w,;-]`+word[i+1:])
+		}
+	}
+	return strings.Join(patterns, "|")
+}
 
 // isField reports whether a word is a day of week or a year rather than the
 // start of a command. It says no to "mon", which only its place can tell.

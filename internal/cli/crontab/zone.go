@@ -3,11 +3,34 @@ package crontab
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/internal/zonename"
 )
+
+// setCronTZ sets the zone of the jobs below, or cancels it if the name is empty.
+func (p *parser) setCronTZ(name string) error {
+	p.warnOfIdleZone()
+	p.cronTZ, p.idleCronTZ = nil, 0
+	if name == "" {
+		return nil
+	}
+	zone, err := zonename.Load(name)
+	p.cronTZ, p.idleCronTZ = cmp.Or(zone, time.UTC), p.line // The jobs below a bad name are not at fault too.
+	if err != nil {
+		return fmt.Errorf("CRON_TZ: %w", err)
+	}
+	return nil
+}
+
+// warnOfIdleZone catches a file for supercronic, where the last CRON_TZ is the zone of every job.
+func (p *parser) warnOfIdleZone() {
+	if p.idleCronTZ != 0 {
+		p.warn(p.idleCronTZ, "no job follows this CRON_TZ, and it applies only to the jobs below it: move it above them")
+	}
+}
 
 // defaultZone returns the zone of a job that has none of its own.
 func (p *parser) defaultZone(expr string) *time.Location {

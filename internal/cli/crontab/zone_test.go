@@ -68,3 +68,16 @@ func TestZoneMustMeanTheSameOnEveryHost(t *testing.T) {
 	_, err := crontab.Read("tab", strings.NewReader("@daily a"), o)
 	assert.ErrorContains(t, err, "host to host")
 }
+
+func TestZoneThatNoJobFollowsIsWarnedOf(t *testing.T) {
+	const job = "# dblock: name=n\n@daily a\n"
+	for text, line := range map[string]string{
+		job + "CRON_TZ=Asia/Tokyo\n# the end":               "3",
+		"CRON_TZ=Asia/Tokyo\nCRON_TZ=Europe/Oslo\n" + job:   "1",
+		"CRON_TZ=Asia/Tokyo\nCRON_TZ=\n" + job + "CRON_TZ=": "1",
+	} {
+		if warnings := mustRead(t, text).Warnings; assert.Len(t, warnings, 1, text) {
+			assert.Regexp(t, "^tab:"+line+": no job follows this CRON_TZ", warnings[0])
+		}
+	}
+}
