@@ -13,10 +13,13 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/cli/crontab"
 )
 
+// maxTicks is the most that next prints: over a week of a schedule that fires every second.
+const maxTicks = 1_000_000
+
 func nextCommand() *cobra.Command {
 	var zone zoneFlag
 	var from timeFlag
-	var count int
+	count := 5
 	cmd := &cobra.Command{
 		Use:   "next EXPR",
 		Short: "Print when a cron expression fires, without connecting",
@@ -25,9 +28,6 @@ func nextCommand() *cobra.Command {
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return errors.New("next needs one expression, in quotes: dblock next '0 2 * * *'")
-			}
-			if count < 1 {
-				return errors.New("-n must be 1 or more")
 			}
 			ticks, err := cron.Parse(args[0], zone.Location)
 			if err != nil {
@@ -49,7 +49,7 @@ func nextCommand() *cobra.Command {
 	}
 	cmd.Flags().Var(&zone, "zone", "the zone to read the expression in, unless it starts with CRON_TZ= (default UTC)")
 	cmd.Flags().Var(&from, "from", "start after this time: RFC 3339, or epoch milliseconds (default now)")
-	cmd.Flags().IntVarP(&count, "count", "n", 5, "print `N` fire times")
+	cmd.Flags().VarP(countFlag{&count, 1, maxTicks}, "count", "n", "print `N` fire times")
 	return cmd
 }
 
