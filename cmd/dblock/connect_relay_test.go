@@ -7,15 +7,30 @@ import (
 	"crypto/tls"
 	"io"
 	"net"
+	"sync/atomic"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
 
 // startTLSRelay puts TLS in front of the host's database, whose own settings
 // the tests cannot choose, and returns its address. With no config it offers no TLS.
-func startTLSRelay(h host, config *tls.Config) string {
+// It counts the logins that come in plain text.
+func startTLSRelay(h host, config *tls.Config, plain *atomic.Int32) string {
 	// Once the server has cached the account, it asks for nothing that depends on TLS.
 	require.NoError(h.t, h.db.Ping())
+	return startRelay(h, func(client, server net.Conn) { relayTLS(client, server, config, plain) })
+}
+
+// startSlowRelay holds back the greeting of the host's database, as a server does that is waking, and returns its address.
+func startSlowRelay(h host, delay time.Duration) string {
+	return startRelay(h, func(client, server net.Conn) {
+		time.Sleep(delay)
+		splice(client, server)
+	})
+}
+
+func startRelay(h host, relay func(client, server net.Conn)) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(h.t, err)
 	h.t.Cleanup(func() { _ = listener.Close() })
@@ -27,7 +42,7 @@ func startTLSRelay(h host, config *tls.Config) string {
 			}
 			go func() {
 				if server, err := net.Dial(h.db.Config.Net, h.db.Config.Addr); err == nil {
-					relayTLS(client, server, config)
+					relay(client, server)
 					_ = server.Close()
 				}
 				_, _ = io.Copy(io.Discard, client) // closing with unread data could lose an alert
@@ -38,7 +53,7 @@ func startTLSRelay(h host, config *tls.Config) string {
 	return listener.Addr().String()
 }
 
-func relayTLS(client, server net.Conn, config *tls.Config) {
+func relayTLS(client, server net.Conn, config *tls.Config, plain *atomic.Int32) {
 	const sequence, payload, offersTLS = 3, 4, 0x08 // the flag is in the capabilities' second byte
 	greeting := readMySQLPacket(server)
 	if greeting == nil {
@@ -50,8 +65,14 @@ func relayTLS(client, server net.Conn, config *tls.Config) {
 		*flags |= offersTLS
 	}
 	_, _ = client.Write(greeting)
-	if request := readMySQLPacket(client); request == nil || request[payload+1]&offersTLS == 0 {
-		_ = client.Close()
+	request := readMySQLPacket(client)
+	if request == nil {
+		return
+	}
+	if request[payload+1]&offersTLS == 0 {
+		plain.Add(1)
+		_, _ = server.Write(request)
+		splice(client, server)
 		return
 	}
 	client = tls.Server(client, config)
@@ -77,6 +98,10 @@ func relayTLS(client, server net.Conn, config *tls.Config) {
 			break
 		}
 	}
+	splice(client, server)
+}
+
+func splice(client, server net.Conn) {
 	go func() {
 		_, _ = io.Copy(client, server)
 		_ = client.Close()

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/url"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -21,7 +22,7 @@ func TestConnecting(t *testing.T) {
 		listener, err := net.Listen("tcp", "127.0.0.1:0") // the kernel accepts, and nobody speaks
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = listener.Close() })
-		atStart := h.on(h.db.At(listener.Addr().String())).start("run", "x", "--wait", "--", "echo", "ran")
+		atStart := h.on(h.db.At(listener.Addr().String())).start("run", "x", "--", "echo", "ran")
 
 		proxy, silent := h.db.Proxy(), false
 		proxy.SetRule(func(request []byte) testdb.Fault {
@@ -36,6 +37,23 @@ func TestConnecting(t *testing.T) {
 			require.Equal(t, result{exitFailure, "", r.stderr}, r)
 			require.Contains(t, r.stderr, "timed out: no answer in 5s")
 		}
+	})
+
+	promise("the DSN's timeout is heeded for the handshake, shorter or longer than the default", func(_ *testing.T, h host) {
+		slow := h.db.At(startSlowRelay(h, 6*time.Second))
+		h.on(slow.With("timeout=300ms")).fails("timed out: no answer in 300ms", "migrate", "status")
+		h.on(slow.With("timeout=1m")).ok("migrate", "status")
+	})
+
+	promise("a wait outlasts a server that is down, but not a wrong password", func(t *testing.T, h host) {
+		proxy := testdb.Migrated(t).Proxy()
+		proxy.SetDown(true)
+		waiting := h.on(proxy.Database).start("run", "x", "-v", "--wait", "--", "echo", "ran")
+		waiting.await("waiting")
+		proxy.SetDown(false)
+		require.Equal(t, "ran\n", waiting.wait().stdout)
+
+		h.with("DBLOCK_DSN=nobody:"+secret+"@tcp("+proxy.Config.Addr+")/shop").fails("Access denied", "run", "x", "--wait", "--", "true")
 	})
 
 	promise("a dead server is an error, not a refusal", func(_ *testing.T, h host) {

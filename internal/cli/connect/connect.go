@@ -5,17 +5,24 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
 )
 
-// DefaultMaxConnections bounds the pool, unless a flag does.
-const DefaultMaxConnections = 16
+const (
+	// DefaultMaxConnections bounds the pool, unless a flag does.
+	DefaultMaxConnections = 16
+	// MostConnections is the most that any server allows.
+	MostConnections = 100_000
+)
 
 const (
-	// patience is how long a server may stay silent.
+	// patience is how long a server may stay silent, unless the DSN's timeout is longer.
 	patience = 5 * time.Second
+	// longestPatience is ample for a server that holds connections while it wakes.
+	longestPatience = time.Minute
 	// idleTime is just long enough for a node to keep the one connection that it reports in on.
 	idleTime = 6 * time.Second
 )
@@ -48,7 +55,7 @@ type Database struct {
 // Open prepares a pool, without connecting. variables are set in each session, unless the DSN sets them.
 func (f Flags) Open(variables map[string]string) (*Database, error) {
 	source := &connector{flags: f, variables: variables, files: files{}}
-	if _, err := source.refresh(); err != nil {
+	if err := source.refresh(); err != nil {
 		return nil, err
 	}
 	db, size := sql.OpenDB(source), cmp.Or(f.MaxConnections, DefaultMaxConnections)
@@ -58,34 +65,48 @@ func (f Flags) Open(variables map[string]string) (*Database, error) {
 	return &Database{db, source}, nil
 }
 
-// Check fails within seconds if the server is dead or silent, or turns the account away.
-func (d *Database) Check(ctx context.Context) error {
-	limited, cancel := context.WithTimeout(ctx, patience)
+// Check fails if the server is dead or turns the account away, or is silent for five seconds or the DSN's timeout.
+func (d *Database) Check(ctx context.Context) error { return d.check(ctx, patience) }
+
+func (d *Database) check(ctx context.Context, limit time.Duration) error {
+	config := d.source.config()
+	limit = max(limit, config.Timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, silence{config.Addr, limit})
 	defer cancel()
 	d.source.log.last.Store(nil)
-	err := d.PingContext(limited)
-	switch {
-	case err == nil:
-		return nil
-	case ctx.Err() == nil && limited.Err() != nil:
-		return fmt.Errorf("the database at %s timed out: no answer in %v", d.source.address(), patience)
+	err := timedOut(ctx, d.PingContext(ctx))
+	if _, silent := errors.AsType[silence](err); silent || err == nil {
+		return err
 	}
-	return fmt.Errorf("cannot connect to the database at %s: %w", d.source.address(), d.source.log.explain(err))
+	return fmt.Errorf("cannot connect to the database at %s: %w", config.Addr, d.source.log.explain(err))
 }
 
-// AwaitRoom is Check, but tries again until the deadline while the server or the account has
-// too many connections. It calls waiting once, if it has to wait.
-func (d *Database) AwaitRoom(deadline time.Time, waiting func(error)) error {
+// Await is Check, but tries again until the deadline while the failure may pass, as when
+// the server is starting, waking or full. It calls waiting once, if it has to wait.
+func (d *Database) Await(ctx context.Context, deadline time.Time, waiting func(error)) error {
+	limit := patience
 	for first := true; ; first = false {
-		err := d.Check(context.Background())
-		if !crowded(err) || !time.Now().Before(deadline) {
+		err := d.check(ctx, limit)
+		if err == nil || ctx.Err() != nil || Misconfigured(err) || !time.Now().Before(deadline) {
 			return err
 		}
 		if first {
 			waiting(err)
 		}
-		time.Sleep(min(time.Until(deadline), 250*time.Millisecond+rand.N(500*time.Millisecond)))
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(min(time.Until(deadline), 250*time.Millisecond+rand.N(500*time.Millisecond))):
+		}
+		// Each attempt may take longer than the last, in case every login is slow.
+		left := time.Until(deadline).Round(time.Second)
+		limit = max(min(2*limit, longestPatience, left), time.Second)
 	}
+}
+
+// AwaitRoom is Await.
+func (d *Database) AwaitRoom(deadline time.Time, waiting func(error)) error {
+	return d.Await(context.Background(), deadline, waiting)
 }
 
 // Watch returns a context that ends if the server stops answering. It is for

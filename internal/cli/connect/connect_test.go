@@ -33,16 +33,18 @@ func TestABadFileOrFlagIsNamed(t *testing.T) {
 	const dsn = "app@tcp(db)/shop"
 	text := write(t, "hunter2")
 	for flags, cause := range map[Flags]string{
-		{DSNFile: text + ".absent"}:                         "--dsn-file: open",
-		{DSNFile: t.TempDir()}:                              "--dsn-file: read",
-		{DSNFile: write(t, "\n")}:                           "is empty",
-		{DSNFile: write(t, "[client]\npassword=hunter2")}:   "on one line",
-		{DSNFile: write(t, strings.Repeat("hunter2", 1e4))}: "the DSN alone",
-		{DSN: dsn, CA: text + ".absent"}:                    "--tls-ca: open",
-		{DSN: dsn, CA: text}:                                "no certificate in PEM form",
-		{DSN: dsn, Cert: text}:                              "go together",
-		{DSN: dsn, Cert: text, Key: text}:                   "--tls-cert and --tls-key: tls:",
-		{DSN: dsn + "?tls=false", CA: text}:                 "turns TLS off",
+		{DSNFile: text + ".absent"}:                           "--dsn-file: open",
+		{DSNFile: t.TempDir()}:                                "--dsn-file: read",
+		{DSNFile: write(t, "\n")}:                             "is empty",
+		{DSNFile: write(t, "[client]\npassword=hunter2")}:     "on one line",
+		{DSNFile: write(t, strings.Repeat("hunter2", 1e4))}:   "must be under 16 KiB",
+		{DSNFile: write(t, strings.Repeat("x", 16<<10))}:      "must be under 16 KiB",
+		{DSN: dsn, CA: write(t, strings.Repeat("x", 16<<20))}: "is too large",
+		{DSN: dsn, CA: text + ".absent"}:                      "--tls-ca: open",
+		{DSN: dsn, CA: text}:                                  "no certificate in PEM form",
+		{DSN: dsn, Cert: text}:                                "go together",
+		{DSN: dsn, Cert: text, Key: text}:                     "--tls-cert and --tls-key: tls:",
+		{DSN: dsn + "?tls=false", CA: text}:                   "turns TLS off",
 	} {
 		_, err := flags.Open(nil)
 		require.ErrorContains(t, err, cause)

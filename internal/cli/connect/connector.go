@@ -17,15 +17,14 @@ type connector struct {
 
 	mu    sync.Mutex
 	files files
-	// latest and addr come from the last reading that made sense.
-	latest driver.Connector
-	addr   string
+	// latest is the last reading that made sense.
+	latest *mysql.Config
 }
 
 // Connect goes by the last good reading while a file is missing or half written.
 func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
-	latest, unreadable := c.refresh()
-	conn, err := latest.Connect(ctx)
+	unreadable := c.refresh()
+	conn, err := connect(ctx, c.config())
 	if err != nil && unreadable != nil {
 		err = fmt.Errorf("%w (as the files were before: %w)", err, unreadable)
 	}
@@ -34,25 +33,46 @@ func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
 
 func (c *connector) Driver() driver.Driver { return &mysql.MySQLDriver{} }
 
-func (c *connector) address() string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.addr
+// connect logs in, within the DSN's timeout: the driver applies that only to dialling.
+func connect(ctx context.Context, config *mysql.Config) (driver.Conn, error) {
+	if config.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, config.Timeout, silence{config.Addr, config.Timeout})
+		defer cancel()
+	}
+	conn, err := logIn(ctx, config)
+	// The driver falls back only if the server offers no TLS. MySQL 5.7 can offer a kind that Go does not speak.
+	// This is found out afresh each time, so that one broken handshake does not leave every later connection in the clear.
+	if config.TLSConfig == preferred && brokeHandshake(err) {
+		config.TLS, config.TLSConfig = nil, "false"
+		conn, err = logIn(ctx, config)
+	}
+	return conn, timedOut(ctx, err)
 }
 
-// refresh returns the latest good connector, with the error if this reading did not give one.
-func (c *connector) refresh() (driver.Connector, error) {
+func logIn(ctx context.Context, config *mysql.Config) (driver.Conn, error) {
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, err
+	}
+	return connector.Connect(ctx)
+}
+
+// config returns a copy of the last good reading.
+func (c *connector) config() *mysql.Config {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.latest.Clone()
+}
+
+func (c *connector) refresh() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	config, err := c.configure()
-	if err != nil {
-		return c.latest, err
-	}
-	fresh, err := mysql.NewConnector(config)
 	if err == nil {
-		c.latest, c.addr = fresh, config.Addr
+		c.latest = config
 	}
-	return c.latest, err
+	return err
 }
 
 func (c *connector) configure() (*mysql.Config, error) {

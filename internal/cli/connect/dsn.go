@@ -53,7 +53,8 @@ func parseGo(dsn string) (*mysql.Config, error) {
 	}
 	database, params, _ := strings.Cut(dsn[slash+1:], "?")
 	// Without a database the last slash may be the password's, and errors would quote what follows it.
-	if strings.Contains(database, "@") || goAddress.MatchString(params) || (strings.Contains(params, "@") && !strings.Contains(dsn[:slash], "@")) {
+	accountEndsLater := strings.Contains(params, "@") && !strings.Contains(dsn[:slash], "@")
+	if strings.Contains(database, "@") || goAddress.MatchString(params) || accountEndsLater {
 		return nil, errMalformed
 	}
 	for param := range strings.SplitSeq(params, "&") {
@@ -91,7 +92,8 @@ func checkParam(param string) error {
 	case secretName.MatchString(name):
 		return errors.New("the DSN has its password among the parameters: " + forms)
 	case strings.HasPrefix(lower, "ssl") || lower == "usessl":
-		return errors.New("the DSN has another client's parameter for TLS: use tls=true, ssl-mode in a URL, or --tls-ca, --tls-cert and --tls-key")
+		return errors.New("the DSN has another client's parameter for TLS: " +
+			"use tls=true, ssl-mode in a URL, or --tls-ca, --tls-cert and --tls-key")
 	case !paramName.MatchString(name) || value == "":
 		return errors.New("the DSN has a malformed parameter: write NAME=VALUE, for an option of the Go driver or a server variable")
 	case name == "strict": // the driver panics

@@ -1,16 +1,40 @@
 package connect
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"slices"
+	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 )
+
+// silence is a server that did not answer in time.
+type silence struct {
+	address string
+	limit   time.Duration
+}
+
+func (s silence) Error() string {
+	return fmt.Sprintf("the database at %s timed out: no answer in %v", s.address, s.limit)
+}
+
+func (silence) Unwrap() error { return context.DeadlineExceeded }
+
+// timedOut replaces err by the silence that ended ctx, if one did.
+func timedOut(ctx context.Context, err error) error {
+	if silent, ok := errors.AsType[silence](context.Cause(ctx)); ok && err != nil {
+		return silent
+	}
+	return err
+}
 
 // driverLog keeps the driver off standard error. For a connection that broke
 // it returns only "invalid connection", and logs the reason.
@@ -27,6 +51,7 @@ func (l *driverLog) Print(values ...any) {
 
 // explain adds the reason and the cure to an error in connecting, where it lacks them.
 func (l *driverLog) explain(err error) error {
+	handshake := brokeHandshake(err)
 	if reason := l.last.Swap(nil); reason != nil && !answered(err) && !errors.Is(err, *reason) {
 		err = fmt.Errorf("%w: %w", err, *reason)
 	}
@@ -38,13 +63,25 @@ func (l *driverLog) explain(err error) error {
 	case badSigner:
 		return fmt.Errorf("%w: give the server's certificate authority with --tls-ca", err)
 	case alerted(err):
-		return fmt.Errorf("%w: check --tls-cert and --tls-key", err)
+		return fmt.Errorf("%w: check --tls-cert and --tls-key, and that the server has TLS 1.2 or later", err)
+	case handshake:
+		// It is not wrapped, since the EOF of a server whose TLS is too old would pass for an outage.
+		return fmt.Errorf("the TLS handshake failed (%s): check the server's certificate, and that it has TLS 1.2 or later", err.Error())
 	case hasNumber(err, 3159):
 		return fmt.Errorf("%w: pass --tls-ca, or add tls=true to the DSN", err)
 	case hasNumber(err, 1193):
 		return fmt.Errorf("%w: remove that parameter from the DSN", err)
 	}
 	return err
+}
+
+// brokeHandshake reports whether err is from a TLS handshake that failed. crypto/tls exports no type
+// for that, but once the driver has dialled, it turns the failure of any other read into ErrInvalidConn.
+func brokeHandshake(err error) bool {
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op.Op != "dial"
+	}
+	return err != nil && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || strings.HasPrefix(err.Error(), "tls: "))
 }
 
 // alerted reports whether the server broke off the TLS handshake. crypto/tls exports no type for that.
@@ -63,9 +100,6 @@ func hasNumber(err error, numbers ...uint16) bool {
 	server, ok := errors.AsType[*mysql.MySQLError](err)
 	return ok && slices.Contains(numbers, server.Number)
 }
-
-// crowded reports whether the server or the account has too many connections.
-func crowded(err error) bool { return hasNumber(err, 1040, 1203, 1226) }
 
 // Misconfigured reports whether err is one that waiting does not mend: the
 // account, the database's name, a parameter or a certificate was refused.

@@ -30,11 +30,7 @@ func (f Flags) read(from files) (string, error) {
 }
 
 func readDSN(from files, path string) (string, error) {
-	const limit = 16 << 10
-	content, err := from.read(path)
-	if err == nil {
-		content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-	}
+	content, err := from.read(path, dsnLimit)
 	if err != nil {
 		return "", fmt.Errorf("--dsn-file: %w", err)
 	}
@@ -42,19 +38,23 @@ func readDSN(from files, path string) (string, error) {
 	if dsn == "" {
 		return "", fmt.Errorf("--dsn-file: %s is empty", path)
 	}
-	if len(content) >= limit || strings.ContainsAny(dsn, "\r\n\x00") {
+	if strings.ContainsAny(dsn, "\r\n\x00") {
 		return "", fmt.Errorf("--dsn-file: %s must hold the DSN alone, on one line, in UTF-8", path)
 	}
 	return dsn, nil
 }
 
-// maxFile is ample for a bundle of certificates, and ends the reading of an endless device.
-const maxFile = 16 << 20
+// Files must be smaller than these, which also end the reading of an endless device.
+const (
+	dsnLimit = 16 << 10
+	pemLimit = 16 << 20 // ample for a bundle of certificates
+)
 
 // files reads regular files afresh. It remembers what others held, since a pipe can be read only once.
 type files map[string][]byte
 
-func (f files) read(path string) ([]byte, error) {
+// read returns a file's text, as UTF-8 with no byte order mark.
+func (f files) read(path string, limit int) ([]byte, error) {
 	if content, ok := f[path]; ok {
 		return content, nil
 	}
@@ -63,9 +63,16 @@ func (f files) read(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	content, err := io.ReadAll(io.LimitReader(file, maxFile))
-	if info, failed := file.Stat(); err == nil && failed == nil && !info.Mode().IsRegular() {
+	text := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+	content, err := io.ReadAll(io.LimitReader(text, int64(limit)))
+	if err != nil {
+		return nil, err
+	}
+	if len(content) == limit {
+		return nil, fmt.Errorf("%s is too large: its size must be under %d KiB", path, limit>>10)
+	}
+	if info, err := file.Stat(); err == nil && !info.Mode().IsRegular() {
 		f[path] = content
 	}
-	return content, err
+	return content, nil
 }

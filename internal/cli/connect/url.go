@@ -12,7 +12,7 @@ import (
 
 // sslModes are the mysql client's, which hosting services put in their URLs.
 var sslModes = map[string]string{
-	"DISABLED": "false", "PREFERRED": "preferred", "REQUIRED": "skip-verify", "VERIFY_CA": "skip-verify", "VERIFY_IDENTITY": "true",
+	"DISABLED": "false", "PREFERRED": preferred, "REQUIRED": "skip-verify", "VERIFY_CA": "true", "VERIFY_IDENTITY": "true",
 }
 
 // parseURL reads what follows a URL's "://".
@@ -26,7 +26,8 @@ func parseURL(text string) (*mysql.Config, error) {
 	password, badPassword := url.PathUnescape(password)
 	u, badRest := url.Parse("mysql://" + text[at+1:])
 	if cmp.Or(badUser, badPassword, badRest) != nil || strings.ContainsAny(account, "/?") || strings.Contains(text, "#") {
-		return nil, errors.New("the DSN's URL is malformed: check the port, and percent-encode any / ? # % in the password, and any @ after the host")
+		return nil, errors.New("the DSN's URL is malformed: check the port, " +
+			"and percent-encode any / ? # % in the password, and any @ after the host")
 	}
 	query, err := url.ParseQuery(u.RawQuery)
 	if err != nil {
@@ -64,7 +65,7 @@ func parseURL(text string) (*mysql.Config, error) {
 		config.Net, config.Addr = "unix", socket
 	}
 	if mode == "VERIFY_CA" {
-		verifyChainOnly(config.TLS)
+		config.TLSConfig = verifyCA
 	}
 	return config, nil
 }
