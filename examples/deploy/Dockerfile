@@ -14,6 +14,7 @@ COPY --from=build /dblock /usr/local/bin/dblock
 COPY examples/deploy/crontab /etc/dblock/crontab
 USER 10001
 EXPOSE 9480
-# dblock is fit to be PID 1. Give it DBLOCK_DSN, and 45 seconds to stop: docker run --stop-timeout 45.
+# dblock is fit to be PID 1. Give it 45 seconds to stop (docker run --stop-timeout 45),
+# and DBLOCK_DSN or, for a password that is rotated, --dsn-file in a mounted folder.
 ENTRYPOINT ["dblock"]
 CMD ["cron", "--listen", ":9480", "/etc/dblock/crontab"]

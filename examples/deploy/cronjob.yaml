@@ -18,6 +18,7 @@ spec:
               image: registry.example.com/dblock-jobs:1
               args:
                 - run
+                - --dsn-file=/etc/dblock/secret/dsn
                 # These two repeat the schedule and timeZone above.
                 - --schedule=0 2 * * *
                 - --zone=Etc/UTC
@@ -30,12 +31,16 @@ spec:
                 - --
                 - echo
                 - the backup goes here
-              env:
-                - name: DBLOCK_DSN
-                  valueFrom:
-                    secretKeyRef: { name: dblock, key: dsn }
+              # Unlike a variable or a subPath, a mounted folder follows the secret when it is rotated.
+              volumeMounts:
+                - { name: secret, mountPath: /etc/dblock/secret, readOnly: true }
               resources:
                 requests: { cpu: 50m, memory: 64Mi }
               securityContext:
                 runAsNonRoot: true
                 allowPrivilegeEscalation: false
+                capabilities: { drop: [ALL] }
+                seccompProfile: { type: RuntimeDefault }
+          volumes:
+            - name: secret
+              secret: { secretName: dblock }

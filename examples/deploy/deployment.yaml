@@ -16,19 +16,23 @@ spec:
       containers:
         - name: cron
           image: registry.example.com/dblock-jobs:1
-          args: [cron, --listen, ":9480", --log-format, json, --shutdown-timeout, 30s, /etc/dblock/crontab]
+          args: [cron, --dsn-file, /etc/dblock/secret/dsn, --listen, ":9480", --log-format, json, --shutdown-timeout, 30s, /etc/dblock/crontab]
           ports:
             - { name: metrics, containerPort: 9480 }
           # /healthz fails while the database is away. A restart would not mend that, so it is no liveness probe.
           readinessProbe:
             httpGet: { path: /healthz, port: metrics }
             timeoutSeconds: 6
-          env:
-            - name: DBLOCK_DSN
-              valueFrom:
-                secretKeyRef: { name: dblock, key: dsn }
+          # Unlike a variable or a subPath, a mounted folder follows the secret when it is rotated.
+          volumeMounts:
+            - { name: secret, mountPath: /etc/dblock/secret, readOnly: true }
           resources:
             requests: { cpu: 50m, memory: 64Mi }
           securityContext:
             runAsNonRoot: true
             allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+      volumes:
+        - name: secret
+          secret: { secretName: dblock }

@@ -46,9 +46,9 @@ func run(m *testing.M) int {
 
 // command prepares a deployed command line, with its files and its address moved to the test's own.
 func command(t *testing.T, db *testdb.Database, args []string) (cmd *exec.Cmd, address string) {
-	credentials := t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(credentials, "dsn"), []byte(db.DSN()+"\n"), 0o600))
-	moved := strings.NewReplacer("/etc/dblock", "..", "${CREDENTIALS_DIRECTORY}", credentials)
+	dsn := filepath.Join(t.TempDir(), "dsn")
+	require.NoError(t, os.WriteFile(dsn, []byte(db.DSN()+"\n"), 0o600))
+	moved := strings.NewReplacer("/etc/dblock/dsn", dsn, "/etc/dblock/secret/dsn", dsn, "/etc/dblock", "..")
 	cmd = exec.CommandContext(t.Context(), binary)
 	for i, arg := range args {
 		if i > 0 && args[i-1] == "--listen" {
@@ -60,10 +60,17 @@ func command(t *testing.T, db *testdb.Database, args []string) (cmd *exec.Cmd, a
 		cmd.Args = append(cmd.Args, moved.Replace(arg))
 	}
 	cmd.Env, cmd.Stderr, cmd.WaitDelay = os.Environ(), t.Output(), time.Second
-	if !slices.Contains(args, "--dsn-file") {
+	if dsnFile(args) == "" {
 		cmd.Env = append(cmd.Env, "DBLOCK_DSN="+db.DSN())
 	}
 	return cmd, address
+}
+
+// dsnFile returns the value of --dsn-file, or "".
+func dsnFile(args []string) string {
+	_, rest, _ := strings.Cut(strings.Join(args, "="), "--dsn-file=")
+	path, _, _ := strings.Cut(rest, "=")
+	return path
 }
 
 // serve starts a command line that listens. When the test ends, SIGTERM must end it with status 0.

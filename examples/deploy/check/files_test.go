@@ -108,6 +108,11 @@ func TestSystemdHasNoComplaintOfTheUnit(t *testing.T) {
 	require.False(t, bytes.Contains(out, []byte("dblock.service")), "%s", out)
 }
 
+func TestUnitOutlivesARotatedPasswordAndAJobThatRunsOutOfMemory(t *testing.T) {
+	require.Equal(t, "/etc/dblock/dsn", dsnFile(unitArguments(t, "ExecStart")), "a credential is a copy, made at the start")
+	require.Contains(t, read(t, "dblock.service"), "\nOOMPolicy=continue\n")
+}
+
 func TestAlertsFireAndEnd(t *testing.T) {
 	t.Parallel()
 	promtool := filepath.Join(testdb.Root(), ".cache/tools/promtool/usr/bin/promtool")

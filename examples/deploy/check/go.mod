@@ -7,6 +7,8 @@ require (
 	github.com/mysqldblock/mysql-dblock v0.0.0
 	github.com/stretchr/testify v1.12.1
 	k8s.io/api v0.37.4
+	k8s.io/apimachinery v0.37.4
+	k8s.io/pod-security-admission v0.37.4
 	sigs.k8s.io/json v0.0.0-20250730193827-2d320260d730
 	sigs.k8s.io/yaml v1.6.0
 )
@@ -36,7 +38,7 @@ require (
 	golang.org/x/text v0.45.0 // indirect
 	google.golang.org/protobuf v1.36.12 // indirect
 	gopkg.in/inf.v0 v0.9.1 // indirect
-	k8s.io/apimachinery v0.37.4 // indirect
+	k8s.io/component-base v0.37.4 // indirect
 	k8s.io/klog/v2 v2.140.0 // indirect
 	k8s.io/kube-openapi v0.0.0-20260721132016-d427ff9ee9ad // indirect
 	k8s.io/utils v0.0.0-20260626114624-be93311217bd // indirect
