@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
+
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 const (
@@ -50,6 +52,8 @@ func BriefWaits() map[string]string {
 type Database struct {
 	*sql.DB
 	source *connector
+	// pool is held so that its timeout lasts: package wire forgets a pool that nobody has.
+	pool *wire.Pool
 }
 
 // Open prepares a pool, without connecting. variables are set in each session, unless the DSN sets them.
@@ -62,7 +66,9 @@ func (f Flags) Open(variables map[string]string) (*Database, error) {
 	db.SetMaxOpenConns(size)
 	db.SetMaxIdleConns(size)
 	db.SetConnMaxIdleTime(idleTime)
-	return &Database{db, source}, nil
+	pool := wire.For(db)
+	pool.SetConnectTimeout(source.config().Timeout)
+	return &Database{db, source, pool}, nil
 }
 
 // Check fails if the server is dead or turns the account away, or is silent for five seconds or the DSN's timeout.

@@ -2,6 +2,7 @@ package connect
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -54,13 +55,16 @@ func TestABadFileOrFlagIsNamed(t *testing.T) {
 
 func TestOnlyWhatWaitingCannotMendIsMisconfigured(t *testing.T) {
 	for err, want := range map[error]bool{
-		&mysql.MySQLError{Number: 1045}:                true,
-		&tls.CertificateVerificationError{Err: io.EOF}: true,
-		&net.OpError{Op: "remote error", Err: io.EOF}:  true,
+		&mysql.MySQLError{Number: 1045}:                                      true,
+		&tls.CertificateVerificationError{Err: x509.UnknownAuthorityError{}}: true,
+		&net.OpError{Op: "remote error", Err: io.EOF}:                        true,
 		mysql.ErrNoTLS:                        true,
 		&mysql.MySQLError{Number: 1040}:       false,
 		&net.OpError{Op: "dial", Err: io.EOF}: false,
-		errors.New("timed out"):               false,
+		silence{"db", patience}:               false,
+		&mysql.MySQLError{Number: 3118}:       true,
+		mysql.ErrUnknownPlugin:                true,
+		errors.New("unknown collation"):       true,
 	} {
 		require.Equal(t, want, Misconfigured(fmt.Errorf("connecting: %w", err)), err)
 	}

@@ -2,18 +2,18 @@ package connect
 
 import (
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 // silence is a server that did not answer in time.
@@ -96,15 +96,10 @@ func answered(err error) bool {
 	return ok
 }
 
-func hasNumber(err error, numbers ...uint16) bool {
+func hasNumber(err error, number uint16) bool {
 	server, ok := errors.AsType[*mysql.MySQLError](err)
-	return ok && slices.Contains(numbers, server.Number)
+	return ok && server.Number == number
 }
 
-// Misconfigured reports whether err is one that waiting does not mend: the
-// account, the database's name, a parameter or a certificate was refused.
-func Misconfigured(err error) bool {
-	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
-	return unverified || alerted(err) || errors.Is(err, mysql.ErrNoTLS) ||
-		hasNumber(err, 1044, 1045, 1049, 1064, 1115, 1130, 1193, 1231, 1232, 1698, 3159)
-}
+// Misconfigured reports whether waiting will not mend an error from [Database.Check].
+func Misconfigured(err error) bool { return err != nil && !wire.MayPass(err) }
