@@ -40,8 +40,6 @@ func TestCallKilledAtAnyMomentLeavesNoTransactionOpenAndCanBeRepeated(t *testing
 		return rows, err != nil
 	}
 
-	// MariaDB 11.8 can skip an UPDATE that was killed, and report no error. See docs/guarantees.md.
-	hidesKills := strings.HasPrefix(db.Value("SELECT VERSION()"), "11.")
 	for grants, others := 0, 0; grants < 40 || others < 120; {
 		for _, s := range everyCall {
 			if s.reads() || s.is("guard") {
@@ -50,10 +48,11 @@ func TestCallKilledAtAnyMomentLeavesNoTransactionOpenAndCanBeRepeated(t *testing
 			}
 			grant := s.answer == "acquired" || s.is("node_claim")
 			rows, killed := try(s)
-			if killed || hidesKills {
+			// A batch whose UPDATE was skipped answers, truly, that it has won no row.
+			if killed || s.batch() {
 				rows = a.Run(s.sql())
 			}
-			if answer := a.remember(rows); grant {
+			if answer := a.remember(rows); grant || !killed {
 				require.Equal(t, s.answer, answer, s.call)
 			}
 			if killed && grant {
@@ -67,4 +66,21 @@ func TestCallKilledAtAnyMomentLeavesNoTransactionOpenAndCanBeRepeated(t *testing
 			db.Run("DELETE FROM " + table)
 		}
 	}
+}
+
+// On MariaDB 11.8, KILL QUERY now and then makes an UPDATE do nothing and report no error. A trigger does that every time.
+func TestUpdateThatIsSkippedWithNoErrorChangesNoAnswer(t *testing.T) {
+	db, a, _ := pair(t)
+	var undo []string
+	for _, column := range db.Rows("SHOW COLUMNS FROM config_log_quartz") {
+		undo = append(undo, "NEW."+column["Field"]+" = OLD."+column["Field"])
+	}
+	// The condition lets an INSERT's ON DUPLICATE KEY UPDATE through, which no kill skips.
+	db.Run(`CREATE TRIGGER skip BEFORE UPDATE ON config_log_quartz FOR EACH ROW
+		IF @skip AND NEW.dblock_void <=> OLD.dblock_void THEN SET @skip = FALSE, ` + strings.Join(undo, ", ") + "; END IF")
+	for _, s := range everyCall {
+		a.Run("SET @skip = ?", !s.batch() && !s.is("pause", "unlock"))
+		a.follow(s)
+	}
+	require.Equal(t, everyOutcome, a.outcomes())
 }

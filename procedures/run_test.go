@@ -180,3 +180,27 @@ func TestHistoryKeepsTheLastThousandRuns(t *testing.T) {
 	}
 	require.Equal(t, "1000", db.Value("SELECT COUNT(*) FROM dblock_runs"))
 }
+
+func TestDoneSaysWhatBecameOfTheTick(t *testing.T) {
+	db, a, _ := pair(t)
+	a.at(time.Hour)
+	a.runs(a.begin(0, 1), 0, "1", "succeeded")
+	a.runs(a.begin(time.Minute, 1), time.Minute, "1", "failed")
+	require.Equal(t, null, a.begin(time.Minute, 1)["tick_outcome"], "exhausted")
+	require.Equal(t, null, a.begin(2*time.Minute, 1)["tick_outcome"], "acquired")
+	a.force()
+	a.runs(a.begin(4*time.Minute, 1), 4*time.Minute, "1", "succeeded")
+
+	for minute, want := range []string{"succeeded", "unfinished", "unfinished", "unknown", "succeeded"} {
+		tick, done := time.Duration(minute)*time.Minute, testdb.Row{"status": "done", "tick_outcome": want}
+		require.Subset(t, a.begin(tick, 9), done, minute)
+		if want != "unfinished" {
+			require.Subset(t, a.rerun(tick), done, minute)
+		}
+	}
+	a.runs(a.rerun(time.Minute), time.Minute, "2", "succeeded")
+	require.Equal(t, "succeeded", a.begin(time.Minute, 1)["tick_outcome"])
+
+	db.Run("UPDATE config_log_quartz SET run_no = run_no + 1000")
+	require.Equal(t, "too-old", a.begin(3*time.Minute, 1)["tick_outcome"])
+}
