@@ -1,7 +1,7 @@
 -- proc_dm_unlock frees a classic lock, given the expiry that proc_dm_lock returned.
 --
 -- p_released is 1 or 0. A receipt that is NULL, has run out or is another grant's frees nothing.
--- Call it once, in the session zone of the proc_dm_lock call: two grants in one second share a receipt.
+-- Call it in the session zone of the proc_dm_lock call. It never frees the next holder, but a later one can have the same receipt.
 -- It joins the caller's transaction and never commits it.
 CREATE PROCEDURE proc_dm_unlock(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
@@ -21,19 +21,37 @@ BEGIN
   ELSEIF p_expire_date IS NULL THEN
     SET p_released = 0;
   ELSE
-    -- The expiry goes to local time, never the receipt to UTC, which in autumn has two answers.
+    -- The receipt must be the one in request_id, where the grant kept it, and also the expiry in this session's zone:
+    -- callers in different zones can get one receipt for two instants, or two for one.
     -- The IF's second half is for a lock that the old procedure granted, which has only expire_date.
     /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
     UPDATE config_log_quartz
-       SET grant_state = 'released', expires_at = DATE '1970-01-01', changed_at = UTC_TIMESTAMP(6),
+       SET grant_state = 'released', request_id = p_expire_date, expires_at = DATE '1970-01-01', changed_at = UTC_TIMESTAMP(6),
            expire_date = NOW(), updated_by = 'dblock', updated_date = NOW()
      WHERE target_type = p_target_type AND target_id = p_target_id AND kind = 'classic'
        AND IF(updated_by = 'dblock',
-              expires_at > UTC_TIMESTAMP(6)
+              expires_at > UTC_TIMESTAMP(6) AND (request_id IS NULL OR request_id = CAST(p_expire_date AS BINARY))
                 AND p_expire_date = FROM_UNIXTIME(LEAST(TIMESTAMPDIFF(SECOND, DATE '1970-01-01', expires_at), 2147483647))
-                                    + INTERVAL GREATEST(TIMESTAMPDIFF(SECOND, '2038-01-19 03:14:07', expires_at), 0) SECOND,
+                                    + INTERVAL GREATEST(TIMESTAMPDIFF(SECOND, TIMESTAMP '2038-01-19 03:14:07', expires_at), 0) SECOND,
               UNIX_TIMESTAMP(expire_date) > GREATEST(IFNULL(UNIX_TIMESTAMP(updated_date), 0), UNIX_TIMESTAMP())
                 AND p_expire_date = FROM_UNIXTIME(UNIX_TIMESTAMP(expire_date)));
     SET p_released = ROW_COUNT();
+
+    -- For a KILL QUERY, MariaDB 11.8 can skip an UPDATE and report no error. The row then still matches.
+    IF p_released = 0 THEN
+      /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
+      SELECT COUNT(*) INTO p_released FROM config_log_quartz
+       WHERE target_type = p_target_type AND target_id = p_target_id AND kind = 'classic'
+         AND IF(updated_by = 'dblock',
+                expires_at > UTC_TIMESTAMP(6) AND (request_id IS NULL OR request_id = CAST(p_expire_date AS BINARY))
+                  AND p_expire_date = FROM_UNIXTIME(LEAST(TIMESTAMPDIFF(SECOND, DATE '1970-01-01', expires_at), 2147483647))
+                                      + INTERVAL GREATEST(TIMESTAMPDIFF(SECOND, TIMESTAMP '2038-01-19 03:14:07', expires_at), 0) SECOND,
+                UNIX_TIMESTAMP(expire_date) > GREATEST(IFNULL(UNIX_TIMESTAMP(updated_date), 0), UNIX_TIMESTAMP())
+                  AND p_expire_date = FROM_UNIXTIME(UNIX_TIMESTAMP(expire_date)))
+         FOR UPDATE;
+      IF p_released THEN
+        SIGNAL SQLSTATE '70100' SET MYSQL_ERRNO = 1317, MESSAGE_TEXT = 'dblock: the unlock was interrupted: call it again';
+      END IF;
+    END IF;
   END IF;
 END;

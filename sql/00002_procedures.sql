@@ -13,19 +13,23 @@ SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', character_set_client 
 -- proc_dm_lock takes a classic lock for p_lock_mins minutes (30 for NULL or a value <= 0).
 --
 -- p_expire_date is the expiry, in whole seconds and the session's zone, or NULL if refused.
--- It is also the receipt for proc_dm_unlock. There is no result set.
--- It joins the caller's transaction and never commits it.
+-- It is also the receipt for proc_dm_unlock, and comes up to 4 seconds early where that tells two grants apart.
+-- It joins the caller's transaction and never commits it. A transaction whose snapshot is older
+-- than the last grant or unlock is refused, since it could not read what that holder wrote.
 CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_lock(
   IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
   IN p_lock_mins   DECIMAL(65, 0),
   OUT p_expire_date DATETIME
 )
-MODIFIES SQL DATA SQL SECURITY DEFINER
+MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 6'
 BEGIN
-  DECLARE v_now, v_until DATETIME(6);
+  DECLARE v_now DATETIME(6);
+  DECLARE v_until BIGINT; -- in epoch seconds
+  DECLARE v_receipt DATETIME;
+  DECLARE v_version, v_last_receipt VARBINARY(255);
   DECLARE v_caller VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT LEFT(USER(), 255);
-  DECLARE v_free BOOLEAN;
+  DECLARE v_free, v_first_use BOOLEAN DEFAULT FALSE;
   DECLARE v_tries INT DEFAULT 0;
   DECLARE CONTINUE HANDLER FOR NOT FOUND SET v_free = NULL;
 
@@ -41,16 +45,22 @@ BEGIN
       MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
   END IF;
 
-  -- The tries are counted because a transaction's snapshot may go on showing a taken lock as free.
-  decide: WHILE v_tries < 3 DO
+  -- An UPDATE that changes nothing is tried again: the lock may be free once more, or MariaDB may have
+  -- skipped it for a KILL QUERY. The tries are counted, because an old snapshot never shows the new row.
+  decide: WHILE v_tries < 5 DO
     SET v_tries = v_tries + 1, v_now = UTC_TIMESTAMP(6);
 
     -- A plain read, so that a refusal takes no row lock.
-    SELECT pause_reason IS NULL
+    -- The CASE is until when the lock is held. If the old recipe wrote the row last, its rule
+    -- applies: until expire_date, unless an unlock has set that before updated_date.
+    SELECT pause_reason IS NULL AND (NOT v_first_use OR granted_at IS NULL)
            AND (CASE WHEN kind = 'lease' OR updated_by = 'dblock' THEN expires_at
                      WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
-                     THEN TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP(expire_date) SECOND END > v_now) IS NOT TRUE
-      INTO v_free FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
+                     THEN TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP(expire_date) SECOND END > v_now) IS NOT TRUE,
+           CONCAT_WS(' ', token, changed_at, expires_at, UNIX_TIMESTAMP(expire_date)), request_id,
+           TIMESTAMPDIFF(SECOND, DATE '1970-01-01', v_now) + 60 * IF(p_lock_mins > 0, p_lock_mins, 30)
+      INTO v_free, v_version, v_last_receipt, v_until
+      FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
 
     IF v_free IS NULL THEN
       -- The new row is free: the UPDATE alone picks the winner, of a first use too.
@@ -63,28 +73,40 @@ BEGIN
                 UTC_TIMESTAMP(6), NOW(), 'dblock', NOW(), 'dblock', NOW())
         ON DUPLICATE KEY UPDATE token = token;
       END;
+      -- If that fired a user's trigger, even an old snapshot now shows the row, with a rival's grant.
+      SET v_first_use = TRUE;
+      ITERATE decide;
     ELSEIF NOT v_free THEN
       LEAVE decide;
     END IF;
 
-    SET v_until = v_now - INTERVAL MICROSECOND(v_now) MICROSECOND + INTERVAL IF(p_lock_mins > 0, p_lock_mins, 30) MINUTE;
+    -- The grant is shortened until its receipt differs from the last one. When clocks go back a local time comes twice,
+    -- so the first pass gets the even seconds and the second the odd ones: no odd second has the change in the hour
+    -- after it, and no even one in the hour before it.
+    shorten: LOOP
+      -- Some servers convert to a zone only up to 2038, so the rest is added afterwards.
+      SET v_receipt = FROM_UNIXTIME(LEAST(v_until, 2147483647)) + INTERVAL GREATEST(v_until - 2147483647, 0) SECOND;
+      IF NOT (CAST(v_receipt AS BINARY) <=> v_last_receipt)
+         AND (v_until > 2147483647 - 3600
+              OR TIMESTAMPDIFF(HOUR, v_receipt, FROM_UNIXTIME(v_until + IF(v_until % 2, 3600, -3600))) <> 0) THEN
+        LEAVE shorten;
+      END IF;
+      SET v_until = v_until - 1;
+    END LOOP;
+
+    -- The row must be as it was read. The version includes expire_date, since the old recipe changes no token.
     /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
     UPDATE config_log_quartz
        SET token = GREATEST(token + 1, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', v_now)),
-           kind = 'classic', grant_state = 'current', owner = v_caller, request_id = NULL,
-           granted_at = v_now, expires_at = v_until, changed_at = v_now,
-           lock_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
-           expire_date = FROM_UNIXTIME(LEAST(TIMESTAMPDIFF(SECOND, DATE '1970-01-01', v_until), 2147483647))
+           kind = 'classic', grant_state = 'current', owner = v_caller, request_id = v_receipt,
+           granted_at = v_now, changed_at = v_now, expires_at = TIMESTAMP '1970-01-01 00:00:00' + INTERVAL v_until SECOND,
+           lock_date = NOW(), updated_by = 'dblock', updated_date = NOW(), expire_date = FROM_UNIXTIME(LEAST(v_until, 2147483647))
      WHERE target_type = p_target_type AND target_id = p_target_id AND pause_reason IS NULL
-       AND (CASE WHEN kind = 'lease' OR updated_by = 'dblock' THEN expires_at
-                 WHEN UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0)
-                 THEN TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP(expire_date) SECOND END > v_now) IS NOT TRUE;
+       AND CONCAT_WS(' ', token, changed_at, expires_at, UNIX_TIMESTAMP(expire_date)) = v_version;
 
     -- A grant that ran out while the UPDATE waited for the row is worth nothing.
-    IF ROW_COUNT() = 1 AND v_until > UTC_TIMESTAMP(6) THEN
-      -- Some servers convert to a zone only up to 2038, so the rest is added afterwards.
-      SET p_expire_date = FROM_UNIXTIME(LEAST(TIMESTAMPDIFF(SECOND, DATE '1970-01-01', v_until), 2147483647))
-                          + INTERVAL GREATEST(TIMESTAMPDIFF(SECOND, '2038-01-19 03:14:07', v_until), 0) SECOND;
+    IF ROW_COUNT() = 1 AND v_until > UNIX_TIMESTAMP() THEN
+      SET p_expire_date = v_receipt;
       LEAVE decide;
     END IF;
   END WHILE;
@@ -100,48 +122,6 @@ CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_now()
 NO SQL SQL SECURITY DEFINER
 BEGIN
   SELECT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS now_ms;
-END;
--- +goose StatementEnd
-
-/*!50700 DROP PROCEDURE IF EXISTS proc_dm_unlock */;
--- +goose StatementBegin
--- proc_dm_unlock frees a classic lock, given the expiry that proc_dm_lock returned.
---
--- p_released is 1 or 0. A receipt that is NULL, has run out or is another grant's frees nothing.
--- Call it once, in the session zone of the proc_dm_lock call: two grants in one second share a receipt.
--- It joins the caller's transaction and never commits it.
-CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_unlock(
-  IN p_target_type LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_target_id   LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci,
-  IN p_expire_date DATETIME,
-  OUT p_released   INT
-)
-MODIFIES SQL DATA SQL SECURITY DEFINER
-BEGIN
-  IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128
-      AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
-      MESSAGE_TEXT = 'dblock: bad name: give a target_type and a target_id of 1 to 128 characters each';
-  ELSEIF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31006,
-      MESSAGE_TEXT = 'dblock: this server is read-only: connect to the primary';
-  ELSEIF p_expire_date IS NULL THEN
-    SET p_released = 0;
-  ELSE
-    -- The expiry goes to local time, never the receipt to UTC, which in autumn has two answers.
-    /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
-    UPDATE config_log_quartz
-       SET grant_state = 'released', expires_at = DATE '1970-01-01', changed_at = UTC_TIMESTAMP(6),
-           expire_date = NOW(), updated_by = 'dblock', updated_date = NOW()
-     WHERE target_type = p_target_type AND target_id = p_target_id AND kind = 'classic'
-       AND IF(updated_by = 'dblock',
-              expires_at > UTC_TIMESTAMP(6)
-                AND p_expire_date = FROM_UNIXTIME(LEAST(TIMESTAMPDIFF(SECOND, DATE '1970-01-01', expires_at), 2147483647))
-                                    + INTERVAL GREATEST(TIMESTAMPDIFF(SECOND, '2038-01-19 03:14:07', expires_at), 0) SECOND,
-              UNIX_TIMESTAMP(expire_date) > GREATEST(IFNULL(UNIX_TIMESTAMP(updated_date), 0), UNIX_TIMESTAMP())
-                AND p_expire_date = FROM_UNIXTIME(UNIX_TIMESTAMP(expire_date)));
-    SET p_released = ROW_COUNT();
-  END IF;
 END;
 -- +goose StatementEnd
 
