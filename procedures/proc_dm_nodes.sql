@@ -1,7 +1,7 @@
 -- proc_dm_nodes lists the schedulers that have reported in the last day.
 --
--- Returns a row for each: owner, version, started_ms, seen_ms, live, jobs, running, now_ms.
--- A node is live until it begins to shut down, or 30 seconds pass without a report.
+-- Returns a row for each: owner, version, started_ms, seen_ms, live, jobs, running, now_ms, state.
+-- state is 'stopped' once it has begun to shut down, 'silent' after 30 seconds without a report, and otherwise 'live'.
 -- It joins an open transaction, and otherwise leaves none.
 CREATE PROCEDURE proc_dm_nodes()
 READS SQL DATA SQL SECURITY DEFINER
@@ -11,7 +11,8 @@ BEGIN
 
   {{begin_read}}
 
-  SELECT owner, version, started_ms, seen_ms, {{node_is_live}} AS live, jobs, running, v_now_ms AS now_ms
+  SELECT owner, version, started_ms, seen_ms, {{node_is_live}} AS live, jobs, running, v_now_ms AS now_ms,
+         CASE WHEN {{node_is_live}} THEN 'live' WHEN left_ms IS NULL THEN 'silent' ELSE 'stopped' END AS state
     FROM dblock_nodes WHERE {{node_is_remembered}} ORDER BY owner, started_ms;
 
   {{end_read}}

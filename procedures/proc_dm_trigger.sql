@@ -1,8 +1,8 @@
 -- proc_dm_trigger has a live node run a job once: with no tick if p_tick_ms is NULL, or else that tick once more.
 --
 -- Returns one row: status, and ticket (for proc_dm_triggered; NULL unless triggered).
--- status is 'triggered', 'paused' or 'no-node'. For a tick it is also 'succeeded', 'too-old' or 'unknown':
--- see proc_dm_judge_rerun. A time inside a skip that is none of its ticks is dropped by the node.
+-- status is 'triggered', 'paused', 'stuck' (see proc_dm_jobs) or 'no-node'. For a tick it is also 'succeeded', 'too-old'
+-- or 'unknown': see proc_dm_judge_rerun. A time inside a skip that is none of its ticks is dropped by the node.
 -- Equal triggers that are still waiting count as one. A job can have 1,000 different ones waiting.
 -- It commits its own work, and raises 31002 inside a transaction.
 CREATE PROCEDURE proc_dm_trigger(
@@ -30,6 +30,7 @@ BEGIN
       {{begin}}
       -- dblock_triggers has a tick or 'now', and a comma, for each that waits. v_others counts the commas.
       SELECT CASE WHEN pause_reason IS NOT NULL THEN 'paused'
+                  WHEN {{job_is_stuck}} THEN 'stuck'
                   WHEN NOT {{has_live_node}} THEN 'no-node' END,
              token, IF({{trigger_waits "v_entry"}}, 0, LENGTH(dblock_triggers) - LENGTH(REPLACE(dblock_triggers, ',', '')))
         INTO v_status, v_token, v_others

@@ -1,7 +1,7 @@
 -- proc_dm_triggered says what became of a trigger, given its tick and the ticket from proc_dm_trigger.
 --
 -- Returns one row: status, owner, detail.
--- status is 'waiting', or 'paused' or 'no-node' if it waits for that reason; 'dropped' if it will not
+-- status is 'waiting', or 'paused', 'stuck' or 'no-node' if it waits for that reason; 'dropped' if it will not
 -- run; or else the outcome of its run, as in proc_dm_history, which owner and detail then describe.
 -- It joins an open transaction, and otherwise leaves none.
 CREATE PROCEDURE proc_dm_triggered(
@@ -38,6 +38,7 @@ BEGIN
           UNION ALL
           SELECT 2, NULL, NULL, NULL,
                  CASE WHEN pause_reason IS NOT NULL THEN 'paused'
+                      WHEN {{job_is_stuck}} THEN 'stuck'
                       WHEN {{has_live_node}} THEN 'waiting'
                       ELSE 'no-node' END
             FROM config_log_quartz

@@ -1224,11 +1224,13 @@ END;
 -- proc_dm_jobs lists declared jobs by name. A NULL type or id matches all.
 --
 -- Returns a row for each job: target_type, target_id, schedule, zone, state, next_tick_ms, last_tick_ms,
--- last_outcome, last_success_ms, nodes, drift, stuck, max_late_ms, now_ms, plan, accounted_ms.
+-- last_outcome, last_success_ms, nodes, drift, stuck, max_late_ms, now_ms, plan, accounted_ms,
+-- run_started_ms, run_owner, paused_ms.
 -- state is the first that applies of 'paused', 'overdue', 'skipped', 'running', 'failed' and 'ok'.
 -- next_tick_ms is the first tick not yet begun or skipped. It is NULL if the schedule has ended, and
 -- from when another caller begins that tick until a node has worked out the next.
 -- stuck is 1 while the job's ticks are more than five minutes ahead of the clock, which makes it overdue.
+-- run_started_ms and run_owner are NULL unless a run is going on, and paused_ms unless the job is paused.
 -- plan and accounted_ms are for dblock's own use.
 -- It joins an open transaction, and otherwise leaves none.
 CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_jobs(
@@ -1267,9 +1269,13 @@ BEGIN
            WHERE j.target_type = jobs.target_type AND j.target_id = jobs.target_id AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) AS nodes,
          (SELECT IFNULL(MIN(digest) <> MAX(digest), FALSE) FROM dblock_node_jobs AS j JOIN dblock_nodes USING (node)
            WHERE j.target_type = jobs.target_type AND j.target_id = jobs.target_id AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) AS drift,
-         stuck, dblock_max_late_ms AS max_late_ms, v_now_ms AS now_ms, dblock_plan AS plan, dblock_accounted_ms AS accounted_ms
+         stuck, dblock_max_late_ms AS max_late_ms, v_now_ms AS now_ms, dblock_plan AS plan, dblock_accounted_ms AS accounted_ms,
+         IF(last_outcome = 'running', TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', run_started_at) DIV 1000, NULL) AS run_started_ms,
+         IF(last_outcome = 'running', run_owner, NULL) AS run_owner, paused_ms
     FROM (SELECT target_type, target_id, dblock_schedule, dblock_zone, dblock_max_late_ms, dblock_plan, dblock_accounted_ms,
-                 pause_reason, last_tick_ms,
+                 pause_reason, last_tick_ms, run_started_at, run_owner,
+                 -- Schema version 2 did not record when a pause began.
+                 IF(pause_reason IS NULL, NULL, IFNULL(dblock_paused_ms, TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', changed_at) DIV 1000)) AS paused_ms,
                  CASE WHEN tick_attempts = 0 AND tick_max_attempts > 0 THEN last_tick_ms
                       WHEN dblock_next_ms > IFNULL(last_tick_ms, -1) THEN dblock_next_ms END AS next_tick_ms,
                  GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) > v_now_ms + 300000 AS stuck,
@@ -2147,6 +2153,36 @@ BEGIN
 END;
 -- +goose StatementEnd
 
+/*!50700 DROP PROCEDURE IF EXISTS proc_dm_nodes */;
+-- +goose StatementBegin
+-- proc_dm_nodes lists the schedulers that have reported in the last day.
+--
+-- Returns a row for each: owner, version, started_ms, seen_ms, live, jobs, running, now_ms, state.
+-- state is 'stopped' once it has begun to shut down, 'silent' after 30 seconds without a report, and otherwise 'live'.
+-- It joins an open transaction, and otherwise leaves none.
+CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_nodes()
+READS SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 6'
+BEGIN
+  DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
+  DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
+
+  IF NOT @@autocommit THEN
+    BEGIN
+      DECLARE CONTINUE HANDLER FOR 1568 SET v_opens = FALSE;
+      SET v_opens = TRUE;
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; -- raises 1568 inside a transaction
+    END;
+  END IF;
+
+  SELECT owner, version, started_ms, seen_ms, left_ms IS NULL AND seen_ms > v_now_ms - 30000 AS live, jobs, running, v_now_ms AS now_ms,
+         CASE WHEN left_ms IS NULL AND seen_ms > v_now_ms - 30000 THEN 'live' WHEN left_ms IS NULL THEN 'silent' ELSE 'stopped' END AS state
+    FROM dblock_nodes WHERE seen_ms > v_now_ms - 86400000 ORDER BY owner, started_ms;
+
+  IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+END;
+-- +goose StatementEnd
+
 /*!50700 DROP PROCEDURE IF EXISTS proc_dm_pause */;
 -- +goose StatementBegin
 -- proc_dm_pause refuses new grants of every kind until proc_dm_resume. The holder is left alone.
@@ -2672,8 +2708,8 @@ END;
 -- proc_dm_trigger has a live node run a job once: with no tick if p_tick_ms is NULL, or else that tick once more.
 --
 -- Returns one row: status, and ticket (for proc_dm_triggered; NULL unless triggered).
--- status is 'triggered', 'paused' or 'no-node'. For a tick it is also 'succeeded', 'too-old' or 'unknown':
--- see proc_dm_judge_rerun. A time inside a skip that is none of its ticks is dropped by the node.
+-- status is 'triggered', 'paused', 'stuck' (see proc_dm_jobs) or 'no-node'. For a tick it is also 'succeeded', 'too-old'
+-- or 'unknown': see proc_dm_judge_rerun. A time inside a skip that is none of its ticks is dropped by the node.
 -- Equal triggers that are still waiting count as one. A job can have 1,000 different ones waiting.
 -- It commits its own work, and raises 31002 inside a transaction.
 CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_trigger(
@@ -2714,6 +2750,7 @@ BEGIN
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       -- dblock_triggers has a tick or 'now', and a comma, for each that waits. v_others counts the commas.
       SELECT CASE WHEN pause_reason IS NOT NULL THEN 'paused'
+                  WHEN GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) > v_now_ms + 300000 THEN 'stuck'
                   WHEN NOT EXISTS (SELECT 1 FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS j ON j.node = n.node
                                     WHERE target_type = p_target_type AND target_id = p_target_id
                                       AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) THEN 'no-node' END,
@@ -2749,7 +2786,7 @@ END;
 -- proc_dm_triggered says what became of a trigger, given its tick and the ticket from proc_dm_trigger.
 --
 -- Returns one row: status, owner, detail.
--- status is 'waiting', or 'paused' or 'no-node' if it waits for that reason; 'dropped' if it will not
+-- status is 'waiting', or 'paused', 'stuck' or 'no-node' if it waits for that reason; 'dropped' if it will not
 -- run; or else the outcome of its run, as in proc_dm_history, which owner and detail then describe.
 -- It joins an open transaction, and otherwise leaves none.
 CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_triggered(
@@ -2798,6 +2835,7 @@ BEGIN
           UNION ALL
           SELECT 2, NULL, NULL, NULL,
                  CASE WHEN pause_reason IS NOT NULL THEN 'paused'
+                      WHEN GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) > v_now_ms + 300000 THEN 'stuck'
                       WHEN EXISTS (SELECT 1 FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS j ON j.node = n.node
                                     WHERE target_type = p_target_type AND target_id = p_target_id
                                       AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) THEN 'waiting'

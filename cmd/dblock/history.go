@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"os"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/show"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 )
 
@@ -43,11 +45,13 @@ func (a *app) historyCommand() *cobra.Command {
 			var err error
 			if skipped {
 				what = "skip"
-				count, err = skipListing.print(asJSON, func(yield func(fleet.Skip) error) error {
+				count, err = skipListing.Print(os.Stdout, asJSON, func(yield func(fleet.Skip) error) error {
 					return jobs.New(locks).Skips(ctx, match, int(limit), yield)
 				})
 			} else {
-				count, err = runListing.print(asJSON, func(yield func(dblock.Run) error) error { return each(ctx, match, int(limit), yield) })
+				count, err = runListing.Print(os.Stdout, asJSON, func(yield func(dblock.Run) error) error {
+					return each(ctx, match, int(limit), yield)
+				})
 			}
 			switch {
 			case err != nil || asJSON:
@@ -67,17 +71,21 @@ func (a *app) historyCommand() *cobra.Command {
 	return cmd
 }
 
-var runListing = listing[dblock.Run]{
-	header: []string{"NAME", "TICK", "ATTEMPT", "OWNER", "STARTED", "TOOK", "OUTCOME", "DETAIL"},
-	row: func(r dblock.Run) []string {
+var runListing = show.Listing[dblock.Run]{
+	Header: []string{"NAME", "TICK", "ATTEMPT", "OWNER", "STARTED", "TOOK", "OUTCOME", "DETAIL"},
+	Row: func(r dblock.Run) []string {
 		took := ""
 		if !r.Ended.IsZero() {
 			took = formatDuration(r.Ended.Sub(r.Started))
 		}
-		return []string{r.Key.String(), formatTime(r.Tick), strconv.Itoa(r.Attempt), r.Owner, formatTime(r.Started), took, string(r.Outcome), r.Detail}
+		return []string{
+			r.Key.String(), formatTime(r.Tick), strconv.Itoa(r.Attempt), r.Owner, formatTime(r.Started), took, string(r.Outcome), r.Detail,
+		}
 	},
-	object: func(r dblock.Run) any {
-		return runJSON{r.Key.Type, r.Key.ID, epochMS(r.Tick), r.Attempt, r.Owner, epochMS(r.Started), epochMS(r.Ended), r.Outcome, orNull(r.Detail)}
+	Object: func(r dblock.Run) any {
+		return runJSON{
+			r.Key.Type, r.Key.ID, epochMS(r.Tick), r.Attempt, r.Owner, epochMS(r.Started), epochMS(r.Ended), r.Outcome, orNull(r.Detail),
+		}
 	},
 }
 
@@ -90,12 +98,12 @@ type skipJSON struct {
 	Reason      string `json:"reason"`
 }
 
-var skipListing = listing[fleet.Skip]{
-	header: []string{"NAME", "FIRST TICK", "LAST TICK", "COUNT", "REASON"},
-	row: func(s fleet.Skip) []string {
+var skipListing = show.Listing[fleet.Skip]{
+	Header: []string{"NAME", "FIRST TICK", "LAST TICK", "COUNT", "REASON"},
+	Row: func(s fleet.Skip) []string {
 		return []string{s.Key.String(), formatTime(s.First), formatTime(s.Last), strconv.FormatInt(s.Count, 10), s.Reason}
 	},
-	object: func(s fleet.Skip) any {
+	Object: func(s fleet.Skip) any {
 		return skipJSON{s.Key.Type, s.Key.ID, epochMS(s.First), epochMS(s.Last), s.Count, s.Reason}
 	},
 }

@@ -24,7 +24,9 @@ func TestHistoryShowsWhenWhereHowLongAndWhy(t *testing.T) {
 	require.Subset(t, rows[0], map[string]string{"OWNER": "web3", "OUTCOME": "running", "TOOK": "-"})
 	require.Subset(t, rows[1], map[string]string{"OWNER": "web2", "OUTCOME": "abandoned"})
 	require.Subset(t, rows[2], map[string]string{"TICK": "-", "OUTCOME": "succeeded", "DETAIL": "-"})
-	require.Subset(t, rows[3], map[string]string{"TICK": "2001-09-09T01:46:40Z", "ATTEMPT": "1", "OUTCOME": "failed", "DETAIL": "exit status 3"})
+	require.Subset(t, rows[3], map[string]string{
+		"TICK": "2001-09-09T01:46:40Z", "ATTEMPT": "1", "OUTCOME": "failed", "DETAIL": "exit status 3",
+	})
 	require.Regexp(t, `^[\d.]+m?s$`, rows[3]["TOOK"])
 
 	listed, stored := h.listJSON("history"), h.db.Rows("CALL proc_dm_history(NULL, NULL, NULL)")

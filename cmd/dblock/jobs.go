@@ -2,15 +2,18 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/daemon"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/show"
 )
 
 type jobJSON struct {
@@ -27,11 +30,19 @@ type jobJSON struct {
 	Drift         bool            `json:"drift"`
 	Stuck         bool            `json:"stuck"`
 	NowMS         *int64          `json:"now_ms"`
+	RunStartedMS  *int64          `json:"run_started_ms,omitempty"`
+	RunOwner      string          `json:"run_owner,omitempty"`
+	PausedMS      *int64          `json:"paused_ms,omitempty"`
+}
+
+type jobsFlags struct {
+	asJSON, check bool
+	limits        jobs.Limits
+	listen        string
 }
 
 func (a *app) jobsCommand() *cobra.Command {
-	var asJSON, check bool
-	var listen string
+	f := jobsFlags{limits: jobs.Limits{Run: forever, Pause: forever}}
 	cmd := &cobra.Command{
 		Use:   "jobs [NAME | TYPE/]",
 		Short: "Show each scheduled job: its state, its next tick and its last run",
@@ -39,80 +50,89 @@ func (a *app) jobsCommand() *cobra.Command {
 database alone, so it is right when every node is dead.
 
 The state is the first that applies of paused, overdue (a tick has waited for
-over a minute), skipped (the latest tick was), running, failed and ok.`,
-		Example: "  dblock jobs\n  dblock jobs --check report/\n  dblock jobs --listen 127.0.0.1:9481",
+over a minute), skipped (the latest tick was), running, failed and ok.
+
+With --check, the exit status is 1 if a job is printed, or the name matches none.`,
+		Example: "  dblock jobs\n  dblock jobs --check --max-run 6h --max-pause 1d report/\n  dblock jobs --listen 127.0.0.1:9481",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if listen == "" {
-				return a.onLocks(parseMatch, func(ctx context.Context, locks *dblock.Client, match dblock.Key) error {
-					return printJobs(ctx, jobs.New(locks), match, asJSON, check)
-				})(cmd, args)
+			if !f.check && (cmd.Flags().Changed("max-run") || cmd.Flags().Changed("max-pause")) {
+				return errors.New("--max-run and --max-pause are limits of --check, and need it")
+			}
+			if f.listen == "" {
+				return a.onLocks(parseMatch, f.print)(cmd, args)
 			}
 			match, err := parseMatch(args)
 			if err != nil {
 				return err
 			}
-			return daemon.Export(listen, match, a.Flags)
+			return daemon.Export(f.listen, match, a.Flags)
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
-	cmd.Flags().BoolVar(&check, "check", false, "print only jobs that are overdue, skipped or failed, and exit 1 if there are any")
-	cmd.Flags().Var(textFlag{&listen}, "listen", "serve the jobs as /metrics on `HOST:PORT`, until stopped")
+	flags := cmd.Flags()
+	flags.BoolVar(&f.asJSON, "json", false, "print a JSON array")
+	flags.BoolVar(&f.check, "check", false, "print only jobs that are overdue, skipped or failed")
+	flags.Var(durationFlag{&f.limits.Run}, "max-run", "with --check, also print jobs that have been running for longer")
+	flags.Var(durationFlag{&f.limits.Pause}, "max-pause", "with --check, also print jobs that have been paused for longer")
+	flags.Var(textFlag{&f.listen}, "listen", "serve the jobs and nodes as /metrics on `HOST:PORT`, until stopped")
 	cmd.MarkFlagsMutuallyExclusive("listen", "json")
 	cmd.MarkFlagsMutuallyExclusive("listen", "check")
 	return cmd
 }
 
-func printJobs(ctx context.Context, store *jobs.Store, match dblock.Key, asJSON, check bool) error {
-	var shown []jobs.Job
+func (f jobsFlags) print(ctx context.Context, locks *dblock.Client, match dblock.Key) error {
+	store := jobs.New(locks)
+	var listed []jobs.Job
 	found := false
 	err := store.Jobs(ctx, match, func(j jobs.Job) error {
-		if found = true; !check || j.State == jobs.StateOverdue || j.State == jobs.StateSkipped || j.State == jobs.StateFailed {
-			shown = append(shown, j)
+		if found = true; !f.check || j.NeedsAttention(f.limits) {
+			listed = append(listed, j)
 		}
 		return nil
 	})
-	switch {
-	case err != nil:
-	case !asJSON && check && len(shown) == 0: // cron would mail a header
-	case !asJSON && isTerminal(os.Stdout) && len(shown) > 0:
-		err = printGlance(ctx, store, shown)
-	default:
-		_, err = jobListing.print(asJSON, all(shown))
+	if err != nil {
+		return err
 	}
-	switch {
-	case err != nil:
-	case !found && !asJSON && (!check || match != dblock.Key{}):
+	if err := f.printListed(ctx, store, listed); err != nil {
+		return err
+	}
+	// A check of a mistyped name must not pass for ever.
+	checksNothing := f.check && !found && match != dblock.Key{}
+	if checksNothing || (!found && !f.check && !f.asJSON) {
 		sayNone("job", match, store.JobNamesakes(ctx, match))
-	case check && len(shown) > 0:
+	}
+	if checksNothing || (f.check && len(listed) > 0) {
 		return exitError{status: 1}
 	}
+	return nil
+}
+
+func (f jobsFlags) printListed(ctx context.Context, store *jobs.Store, listed []jobs.Job) error {
+	switch {
+	case !f.asJSON && f.check && len(listed) == 0:
+		return nil // cron would mail a header
+	case !f.asJSON && forPerson && len(listed) > 0:
+		glances, err := store.Glances(ctx, listed)
+		return announce(err, "%s", show.TerminalOf(os.Stdout).Jobs(glances))
+	}
+	_, err := jobListing.Print(os.Stdout, f.asJSON, show.All(listed))
 	return err
 }
 
-var jobListing = listing[jobs.Job]{
-	header: []string{"NAME", "STATE", "SCHEDULE", "ZONE", "NEXT TICK", "LAST TICK", "LAST RUN", "NODES", "NOTE"},
-	row: func(j jobs.Job) []string {
+var jobListing = show.Listing[jobs.Job]{
+	Header: []string{"NAME", "STATE", "SCHEDULE", "ZONE", "NEXT TICK", "LAST TICK", "LAST RUN", "NODES", "NOTE"},
+	Row: func(j jobs.Job) []string {
+		notes := show.Notes(j, func(began time.Time) string { return "since " + formatTime(began) })
 		return []string{
 			j.Key.String(), j.State, j.Schedule, j.Zone, formatTime(j.NextTick), formatTime(j.LastTick),
-			string(j.LastOutcome), strconv.Itoa(j.Nodes), jobNote(j),
+			string(j.LastOutcome), strconv.Itoa(j.Nodes), strings.Join(notes, ", "),
 		}
 	},
-	object: func(j jobs.Job) any {
+	Object: func(j jobs.Job) any {
 		return jobJSON{
 			j.Key.Type, j.Key.ID, j.Schedule, j.Zone, j.State, epochMS(j.NextTick), epochMS(j.LastTick),
 			orNull(j.LastOutcome), epochMS(j.LastSuccess), j.Nodes, j.Drift, j.Stuck, epochMS(j.Now),
+			epochMS(j.RunStarted), j.RunOwner, epochMS(j.Paused),
 		}
 	},
-}
-
-func jobNote(j jobs.Job) string {
-	var notes []string
-	if j.Drift {
-		notes = append(notes, "drift")
-	}
-	if j.Stuck {
-		notes = append(notes, "stuck")
-	}
-	return strings.Join(notes, ", ")
 }

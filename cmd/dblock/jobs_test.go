@@ -68,7 +68,8 @@ func TestJobsShowsEachStateWithNoNodeUp(t *testing.T) {
 	}
 	ok := h.listJSON("jobs", "ok")[0]
 	require.Equal(t, map[string]string{
-		"target_type": "job", "target_id": "ok", "schedule": "@yearly", "zone": "UTC", "state": "ok", "nodes": "0", "drift": "FALSE", "stuck": "FALSE",
+		"target_type": "job", "target_id": "ok", "schedule": "@yearly", "zone": "UTC", "state": "ok", "nodes": "0",
+		"drift": "FALSE", "stuck": "FALSE",
 		"next_tick_ms": newYear(thisYear + 1), "last_tick_ms": newYear(thisYear), "last_outcome": "succeeded",
 		"last_success_ms": h.lockRow("ok")["last_success_ms"], "now_ms": ok["now_ms"],
 	}, ok)
@@ -79,7 +80,35 @@ func TestJobsShowsEachStateWithNoNodeUp(t *testing.T) {
 	require.Equal(t, result{}, h.run("jobs", "--check", "paused"))
 	require.Equal(t, result{stdout: "[]\n"}, h.run("jobs", "--check", "--json", "ok"))
 	require.Equal(t, 1, h.run("jobs", "--check", "--json", "failed").status)
-	require.Contains(t, h.run("jobs", "--check", "typo").stderr, "found no job")
+	h.refuses("found no job", "jobs", "--check", "typo")
+	h.refuses("found no job", "jobs", "--check", "--json", "typo/")
+}
+
+func TestCheckReportsAHangAndAForgottenPause(t *testing.T) {
+	h := setUp(t)
+	earlier := h.on(h.db.With(fmt.Sprint("timestamp=", time.Now().Add(-2*time.Hour).Unix())))
+	for _, name := range []string{"hung", "forgotten", "idle"} {
+		h.runIn(thisYear, name, "true")
+	}
+	earlier.db.Run("CALL proc_dm_begin_run('job', 'hung', NULL, 86400000, 'web2', NULL, 1)")
+	earlier.ok("pause", "forgotten")
+	h.ok("pause", "forgotten", "--reason", "a second pause does not start afresh")
+
+	require.Equal(t, result{}, h.run("jobs", "--check"))
+	require.Equal(t, result{}, h.run("jobs", "--check", "--max-run", "3h", "--max-pause", "106751d"))
+	for flag, want := range map[string]string{"--max-run": `hung .* running on web2`, "--max-pause": `forgotten .* paused`} {
+		for _, limit := range []string{"0", "1h"} {
+			r := h.run("jobs", "--check", flag, limit)
+			require.Equal(t, 1, r.status)
+			require.Regexp(t, `^NAME.*\njob/`+want+` since \S+Z\n$`, r.stdout)
+		}
+	}
+	require.Equal(t, "web2", h.listJSON("jobs", "hung")[0]["run_owner"])
+
+	h.ok("pause", "hung")
+	require.Equal(t, 1, h.run("jobs", "--check", "--max-run", "1h").status, "a pause does not hide the run")
+	_, screen := h.onTerminal("jobs", "hung")
+	require.Regexp(t, `\n  running on web2 for 2h\dm, paused for \w+\n`, screen)
 }
 
 func TestJobsAreServedAsMetricsThroughAnOutage(t *testing.T) {
@@ -92,10 +121,11 @@ func TestJobsAreServedAsMetricsThroughAnOutage(t *testing.T) {
 	exporter.awaitPage("/healthz", "503")
 	proxy.SetDown(false)
 
+	due := time.Date(thisYear-1, 1, 1, 0, 0, 0, 0, time.UTC)
 	page := exporter.awaitPage("/metrics", "dblock_database_up 1\n",
 		`dblock_job_state{name="job/ok",state="failed"} 0`, `dblock_job_nodes{name="job/ok"} 0`, `dblock_job_drift{name="job/ok"} 0`,
 		`dblock_job_last_success_timestamp_seconds{name="job/failed"} 0`,
-		fmt.Sprintf(`dblock_job_next_tick_timestamp_seconds{name="job/overdue"} %g`, float64(time.Date(thisYear-1, 1, 1, 0, 0, 0, 0, time.UTC).Unix())))
+		fmt.Sprintf(`dblock_job_next_tick_timestamp_seconds{name="job/overdue"} %g`, float64(due.Unix())))
 	for _, state := range []string{"paused", "overdue", "skipped", "running", "failed", "ok"} {
 		require.Contains(t, page, fmt.Sprintf(`dblock_job_state{name="job/%s",state=%[1]q} 1`, state))
 	}
@@ -117,7 +147,8 @@ func TestATimersMissedTicksAreSeenAndRerun(t *testing.T) {
 	skips := h.listJSON("history", "--skipped")
 	require.Len(t, skips, 2)
 	require.Equal(t, map[string]string{
-		"target_type": "job", "target_id": "tax", "first_tick_ms": newYear(thisYear - 4), "tick_ms": newYear(thisYear - 1), "count": "4", "reason": "no-node",
+		"target_type": "job", "target_id": "tax", "first_tick_ms": newYear(thisYear - 4), "tick_ms": newYear(thisYear - 1),
+		"count": "4", "reason": "no-node",
 	}, skips[0])
 	require.Len(t, h.listTable("history", "tax", "--skipped", "-n", "1"), 1)
 	failed := h.listTable("history", "--failed", "-n", "1")
@@ -125,7 +156,7 @@ func TestATimersMissedTicksAreSeenAndRerun(t *testing.T) {
 	require.Equal(t, "exit status 3", failed[0]["DETAIL"])
 
 	_, screen := h.onTerminal("jobs")
-	require.Regexp(t, `job/tax +ok +in \w+ +succeeded, \w+ ago +···✗✓····✓ +0 +@yearly in UTC\n`, screen)
+	require.Regexp(t, `job/tax +ok +in \w+ +\w+ ago +···✗✓····✓ +0 +@yearly in UTC\n`, screen)
 	_, screen = h.with("TERM=xterm").onTerminal("jobs")
 	require.Contains(t, screen, "\x1b[31m✗")
 	_, screen = h.with("TERM=xterm", "NO_COLOR=1").onTerminal("jobs")
@@ -138,7 +169,8 @@ func TestATimersMissedTicksAreSeenAndRerun(t *testing.T) {
 	require.Equal(t, skips, h.listJSON("history", "--skipped"))
 	require.Equal(t, newYear(thisYear), h.lockRow("tax")["last_tick_ms"])
 
-	for tick, why := range map[string]string{newYear(thisYear - 2): "has succeeded", fmt.Sprint(thisYear-3, "-06-01T00:00:00Z"): "shows no tick"} {
+	noTick := fmt.Sprint(thisYear-3, "-06-01T00:00:00Z")
+	for tick, why := range map[string]string{newYear(thisYear - 2): "has succeeded", noTick: "shows no tick"} {
 		r := rerun(tick, "--wait")
 		require.Equal(t, result{1, "", r.stderr}, r)
 		require.Contains(t, r.stderr, why)
@@ -187,10 +219,32 @@ func TestNodesAreListedAndTheirDriftShows(t *testing.T) {
 	rows := h.listTable("nodes")
 	require.Len(t, rows, 2)
 	for _, row := range rows {
-		require.Equal(t, map[string]string{"web1": "no", "web2": "yes"}[row["OWNER"]], row["LIVE"])
+		require.Equal(t, map[string]string{"web1": "no stopped", "web2": "yes live"}[row["OWNER"]], row["LIVE"]+" "+row["STATE"])
 	}
 	second.stopCron()
 	require.Equal(t, "jobs forgotten: 1\n", h.ok("forget", "split"))
+}
+
+func TestACrashIsToldFromAShutdown(t *testing.T) {
+	h := setUp(t)
+	h.writeCrontab("0 0 0 1 1 ? 2199 true")
+	crashed, deployed := h.startCron("--owner", "web1"), h.startCron("--owner", "web2")
+	h.awaitListed(map[string]string{"nodes": "2"}, "jobs")
+	crashed.signal(syscall.SIGKILL)
+	crashed.wait()
+	deployed.stopCron()
+
+	later := h.on(h.db.With(fmt.Sprint("timestamp=", time.Now().Add(time.Minute).Unix())))
+	nodes := later.listJSON("nodes")
+	require.Equal(t, []string{"silent", "stopped"}, []string{nodes[0]["state"], nodes[1]["state"]})
+	_, screen := later.onTerminal("nodes")
+	require.Regexp(t, `^OWNER +STATE +JOBS.*\nweb1 +silent .*\nweb2 +stopped `, screen)
+
+	seen, err := strconv.ParseFloat(nodes[0]["seen_ms"], 64)
+	require.NoError(t, err)
+	later.start("jobs", "--listen", "127.0.0.1:0").awaitPage("/metrics",
+		`dblock_nodes{state="live"} 0`, `dblock_nodes{state="stopped"} 1`, `dblock_nodes{state="silent"} 1`,
+		fmt.Sprintf("dblock_nodes_last_silence_timestamp_seconds %g\n", seen/1000))
 }
 
 func TestAnOperatorRepairsADaemonsJobs(t *testing.T) {
@@ -233,7 +287,8 @@ func TestAnOperatorRepairsADaemonsJobs(t *testing.T) {
 		daemon := h.startCron()
 		daemon.await("] " + newYear(2022))
 		h.awaitListed(map[string]string{"count": "3", "reason": "late"}, "history", "--skipped", "stale")
-		require.Equal(t, fmt.Sprintf("[job/all] %s\n[job/all] %s\n[job/all] %s\n", newYear(2020), newYear(2021), newYear(2022)), daemon.stopCron().stdout)
+		want := fmt.Sprintf("[job/all] %s\n[job/all] %s\n[job/all] %s\n", newYear(2020), newYear(2021), newYear(2022))
+		require.Equal(t, want, daemon.stopCron().stdout)
 	})
 
 	promise("--max-jobs makes due ticks wait for room", func(t *testing.T, h host) {

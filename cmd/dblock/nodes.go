@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"os"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/show"
 )
 
 // nodeJSON has the columns of proc_dm_nodes.
@@ -20,13 +22,16 @@ type nodeJSON struct {
 	Jobs      int    `json:"jobs"`
 	Running   int    `json:"running"`
 	NowMS     *int64 `json:"now_ms"`
+	State     string `json:"state"`
 }
 
 func (a *app) nodesCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:     "nodes",
-		Short:   "Show the schedulers that are up, or were in the last day",
+		Use:   "nodes",
+		Short: "Show the schedulers that are up, or were in the last day",
+		Long: `Show the schedulers that are up, or were in the last day. A node is live, stopped
+(it has begun to shut down) or silent (it has crashed, or is stalled or cut off).`,
 		Example: "  dblock nodes\n  dblock nodes --json",
 		Args:    cobra.NoArgs,
 		RunE: a.onLocks(parseMatch, func(ctx context.Context, locks *dblock.Client, _ dblock.Key) error {
@@ -37,7 +42,7 @@ func (a *app) nodesCommand() *cobra.Command {
 			if len(nodes) == 0 && !asJSON {
 				defer sayNone("node", dblock.Key{}, nil)
 			}
-			_, err = nodeListing.print(asJSON, all(nodes))
+			_, err = nodeListing.Print(os.Stdout, asJSON, show.All(nodes))
 			return err
 		}),
 	}
@@ -45,16 +50,28 @@ func (a *app) nodesCommand() *cobra.Command {
 	return cmd
 }
 
-var nodeListing = listing[jobs.Node]{
-	header: []string{"OWNER", "LIVE", "JOBS", "RUNNING", "STARTED", "SEEN", "VERSION"},
-	row: func(n jobs.Node) []string {
+var nodeListing = show.Listing[jobs.Node]{
+	Header: nodeCells("OWNER", "LIVE", "JOBS", "RUNNING", "STARTED", "SEEN", "VERSION", "STATE"),
+	Row: func(n jobs.Node) []string {
 		live := "no"
-		if n.Live {
+		if n.State == jobs.NodeLive {
 			live = "yes"
 		}
-		return []string{n.Owner, live, strconv.Itoa(n.Jobs), strconv.Itoa(n.Running), formatTime(n.Started), formatRelative(n.Seen, n.Now), n.Version}
+		seen := show.Relative(n.Seen, n.Now)
+		return nodeCells(n.Owner, live, strconv.Itoa(n.Jobs), strconv.Itoa(n.Running), formatTime(n.Started), seen, n.Version, n.State)
 	},
-	object: func(n jobs.Node) any {
-		return nodeJSON{n.Owner, n.Version, epochMS(n.Started), epochMS(n.Seen), n.Live, n.Jobs, n.Running, epochMS(n.Now)}
+	Object: func(n jobs.Node) any {
+		live := n.State == jobs.NodeLive
+		return nodeJSON{n.Owner, n.Version, epochMS(n.Started), epochMS(n.Seen), live, n.Jobs, n.Running, epochMS(n.Now), n.State}
 	},
+}
+
+// nodeCells gives a person STATE in place of LIVE, which says less.
+func nodeCells(cells ...string) []string {
+	const live, state = 1, 7
+	if forPerson {
+		cells[live] = cells[state]
+		return cells[:state]
+	}
+	return cells
 }

@@ -60,7 +60,12 @@ func (a *app) onEachLock(
 			say("warning: no lock named %q has been used yet%s", match, advice)
 			found = []dblock.Status{{Key: match}}
 		}
-		return all(found)(func(lock dblock.Status) error { return work(ctx, locks, lock) })
+		for _, lock := range found {
+			if err := work(ctx, locks, lock); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 

@@ -76,6 +76,17 @@ func TestAPlainTriggerPointsToTheFailedTickAndTickLastRunsIt(t *testing.T) {
 	daemon.stopCron()
 }
 
+func TestATriggerOnAStuckJobIsRefusedUntilItIsCured(t *testing.T) {
+	h := setUp(t)
+	daemon := h.serveJob("ahead", "true")
+	h.on(h.db.With(fmt.Sprint("timestamp=", time.Now().Add(time.Hour).Unix()))).recordRun("ahead", time.Now().Add(time.Hour), nil)
+	h.refuses("is stuck", "trigger", "ahead")
+	h.ok("unlock", "--force", "ahead")
+	h.ok("trigger", "ahead", "--wait")
+	require.Len(t, h.listJSON("history", "ahead"), 2, "the trigger that was refused must not run")
+	daemon.stopCron()
+}
+
 func TestANameThatMatchesNothingSuggestsItsNamesake(t *testing.T) {
 	h := setUp(t)
 	h.runIn(thisYear, "db/backup", "true")

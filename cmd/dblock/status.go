@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/show"
 )
 
 // statusJSON has the columns of proc_dm_status.
@@ -34,7 +36,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Example: "  dblock status\n  dblock status report/ --json",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: a.onLocks(parseMatch, func(ctx context.Context, locks *dblock.Client, match dblock.Key) error {
-			count, err := statusListing.print(asJSON, func(yield func(dblock.Status) error) error {
+			count, err := statusListing.Print(os.Stdout, asJSON, func(yield func(dblock.Status) error) error {
 				return locks.EachStatus(ctx, match, yield)
 			})
 			if err == nil && count == 0 && !asJSON {
@@ -47,9 +49,9 @@ func (a *app) statusCommand() *cobra.Command {
 	return cmd
 }
 
-var statusListing = listing[dblock.Status]{
-	header: []string{"NAME", "STATE", "KIND", "OWNER", "SINCE", "LEFT", "LAST RUN", "LAST SUCCESS", "NOTE"},
-	row: func(s dblock.Status) []string {
+var statusListing = show.Listing[dblock.Status]{
+	Header: []string{"NAME", "STATE", "KIND", "OWNER", "SINCE", "LEFT", "LAST RUN", "LAST SUCCESS", "NOTE"},
+	Row: func(s dblock.Status) []string {
 		var left, note string
 		if s.State == dblock.Held {
 			left = formatDuration(s.Expires.Sub(s.Now))
@@ -62,7 +64,7 @@ var statusListing = listing[dblock.Status]{
 			string(s.LastOutcome), formatTime(s.LastSuccess), note,
 		}
 	},
-	object: func(s dblock.Status) any {
+	Object: func(s dblock.Status) any {
 		object := statusJSON{
 			s.Key.Type, s.Key.ID, s.State, orNull(s.Kind), orNull(s.Owner), epochMS(s.Since), epochMS(s.Expires),
 			nil, epochMS(s.LastTick), orNull(s.LastOutcome), epochMS(s.LastSuccess), epochMS(s.Now),

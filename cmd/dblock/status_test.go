@@ -3,7 +3,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"regexp"
@@ -80,18 +79,6 @@ func listedNames(rows []map[string]string) (names []string) {
 	return names
 }
 
-func TestATableLongerThanOneBlockIsWhole(t *testing.T) {
-	var printed strings.Builder
-	long := &table{out: bufio.NewWriter(&printed), widths: make([]int, 2)}
-	for range tableBlock {
-		require.NoError(t, long.add([]string{"é", ""}))
-	}
-	require.NotEmpty(t, printed.String(), "it waits for the end")
-	require.NoError(t, long.add([]string{"wider", "x"}))
-	require.NoError(t, long.flush())
-	require.Equal(t, strings.Repeat("é  -\n", tableBlock)+"wider  x\n", printed.String())
-}
-
 func TestStatusShowsWhoHoldsWhat(t *testing.T) {
 	h := setUp(t)
 	h.leaseFor("report/daily", "web1:42")
@@ -107,7 +94,8 @@ func TestStatusShowsWhoHoldsWhat(t *testing.T) {
 	require.Subset(t, rows[2], map[string]string{"STATE": "held", "KIND": "classic"})
 	require.Subset(t, rows[3], map[string]string{"STATE": "held", "KIND": "lease", "OWNER": "web1:42", "LAST SUCCESS": "-"})
 	require.Regexp(t, `^(1h0m0s|5\dm\d+s)$`, rows[3]["LEFT"])
-	require.Equal(t, rows[3]["SINCE"], h.db.Value(`SELECT DATE_FORMAT(granted_at, '%Y-%m-%dT%TZ') FROM config_log_quartz WHERE target_id = 'daily'`))
+	granted := h.db.Value(`SELECT DATE_FORMAT(granted_at, '%Y-%m-%dT%TZ') FROM config_log_quartz WHERE target_id = 'daily'`)
+	require.Equal(t, granted, rows[3]["SINCE"])
 
 	// The JSON is the procedure's result, whatever the host's zone.
 	listed, stored := h.with("TZ=Asia/Tokyo").listJSON("status"), h.db.Rows("CALL proc_dm_status(NULL, NULL)")

@@ -50,6 +50,8 @@ func TestAMistakeInTheArgumentsIsNamedBeforeConnecting(t *testing.T) {
 		"trigger report/":                            "1 to 128 characters",
 		"trigger x --tick last --tick last":          "a tick was given already",
 		"trigger x --tick 1700000000000 --tick last": "a tick was given already",
+		"jobs --max-run 1h":                          "limits of --check",
+		"jobs --check --max-pause 106752d":           "a number with a unit",
 		"cancel":                                     "the name of one lock",
 		"forget":                                     "TYPE/ for all",
 		"run x --schedule= -- true":                  "cron expression",

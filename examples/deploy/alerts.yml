@@ -1,33 +1,63 @@
-# Prometheus rules for the metrics of "dblock jobs --listen". With max, two monitors raise one alert.
+# Prometheus rules for the metrics of "dblock jobs --listen".
+#
+# Two monitors of one database raise one alert, since the rules drop the labels instance and pod. They keep
+# the others. To tell databases apart, scrape each under its own job or namespace, or add a label "database".
 groups:
   - name: dblock
     rules:
       - alert: DblockJobOverdue
-        expr: max by (name) (dblock_job_state{state="overdue"}) == 1
+        expr: max without (instance, pod, state) (dblock_job_state{state="overdue"}) == 1
         for: 5m
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.name }} is due, and no node has started it. See: dblock nodes"
 
-      # A job is "running" during its next run, so the second line keeps the alert until that has ended.
+      # A job is "running" during its next run, so the last two lines keep the alert until that has ended.
       - alert: DblockJobFailing
         expr: |
-          max by (name) (dblock_job_state{state="failed"}) == 1
-          or max by (name) (dblock_job_state{state="running"}) == 1 and on (name) ALERTS{alertname="DblockJobFailing"}
+          max without (instance, pod, state) (dblock_job_state{state="failed"}) == 1
+          or max without (instance, pod, state) (dblock_job_state{state="running"}) == 1
+          and ignoring (alertname, alertstate, severity) ALERTS{alertname="DblockJobFailing"}
         labels: { severity: warning }
         annotations:
           summary: "The last run of {{ $labels.name }} failed. See: dblock history --failed"
 
       # A job is "skipped" only until its next tick, so this looks back.
       - alert: DblockJobSkipping
-        expr: max by (name) (max_over_time(dblock_job_state{state="skipped"}[15m])) == 1
+        expr: max without (instance, pod, state) (max_over_time(dblock_job_state{state="skipped"}[15m])) == 1
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.name }} has skipped a tick. See: dblock history --skipped"
 
-      # Without the metrics, none of the rules above can fire.
+      # Set the limit to what your longest job may take.
+      - alert: DblockJobRunningLong
+        expr: time() - max without (instance, pod) (dblock_job_run_start_timestamp_seconds) > 3 * 3600
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.name }} has been running for over three hours. If it hangs: dblock cancel"
+
+      - alert: DblockJobPausedLong
+        expr: time() - max without (instance, pod) (dblock_job_pause_start_timestamp_seconds) > 24 * 3600
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.name }} has been paused for over a day. See: dblock status"
+
+      # A crashed node is listed for a day, even once another has taken its place. So the alert ends
+      # after an hour, or when the node reports again. "for" lets nodes come back after an outage.
+      - alert: DblockNodeSilent
+        expr: time() - max without (instance, pod) (dblock_nodes_last_silence_timestamp_seconds > 0) < 3600
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "A node has crashed, or is stalled or cut off. See: dblock nodes"
+
+      # Without the metrics, none of the rules above can fire. This names a database that had them in the
+      # last day, by labels that outlast a monitor's pod. The last line is for when no database has any.
       - alert: DblockJobsUnseen
-        expr: absent(dblock_job_state)
+        expr: |
+          group by (job, namespace, database) (present_over_time(dblock_job_state{state="ok"}[1d]))
+          unless group by (job, namespace, database) (dblock_job_state{state="ok"})
+          or on () absent(dblock_job_state)
         for: 5m
         labels: { severity: critical }
         annotations:

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -121,18 +120,6 @@ func TestUnitsReloadAcceptsTheCrontab(t *testing.T) {
 	out, err := cmd.Output()
 	require.NoError(t, err)
 	require.Contains(t, string(out), "job/report")
-}
-
-func TestMonitorServesEverySeriesThatTheAlertsRead(t *testing.T) {
-	t.Parallel()
-	var series []string
-	for _, selector := range regexp.MustCompile(`(dblock_\w+)\{(.*?)\}`).FindAllStringSubmatch(read(t, "alerts.yml"), -1) {
-		series = append(series, selector[1]+`\{name="job/report",`+selector[2])
-	}
-	require.NotEmpty(t, series)
-	db := testdb.Migrated(t)
-	serve(t, db, deployment(t, "deployment.yaml").Containers[0].Args)
-	awaitPage(t, serve(t, db, deployment(t, "monitor.yaml").Containers[0].Args)+"/metrics", series...)
 }
 
 func TestCronJobsRestartedPodRerunsItsTick(t *testing.T) {

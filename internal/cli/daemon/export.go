@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -13,7 +14,7 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
 )
 
-// Export serves the jobs that match as metrics, from the database alone, until a signal to stop.
+// Export serves the jobs that match, and the nodes, as metrics, from the database alone, until a signal to stop.
 func Export(address string, match dblock.Key, source connect.Flags) error {
 	awaitReload() // there is nothing to read again, but a service manager's reload must not end it
 	log := Config{}.Logger()
@@ -67,21 +68,30 @@ var (
 	jobLastSuccess = jobGauge("last_success_timestamp_seconds", "When the job last succeeded; 0 for never.")
 	jobNodes       = jobGauge("nodes", "How many live nodes have the job.")
 	jobDrift       = jobGauge("drift", "1 while those nodes disagree about the job.")
+	jobRunStart    = jobGauge("run_start_timestamp_seconds", "When the present run began; absent if there is none.")
+	jobPauseStart  = jobGauge("pause_start_timestamp_seconds", "When the present pause began; absent if there is none.")
 
-	states = []string{jobs.StatePaused, jobs.StateOverdue, jobs.StateSkipped, jobs.StateRunning, jobs.StateFailed, jobs.StateOK}
+	nodesByState = prometheus.NewDesc("dblock_nodes", "How many of the last day's nodes are in the state.", []string{"state"}, nil)
+	lastSilence  = prometheus.NewDesc("dblock_nodes_last_silence_timestamp_seconds",
+		"The latest report from a node that is now silent; 0 for none.", nil, nil)
+
+	nodeStates = []string{jobs.NodeLive, jobs.NodeStopped, jobs.NodeSilent}
+	jobStates  = []string{jobs.StatePaused, jobs.StateOverdue, jobs.StateSkipped, jobs.StateRunning, jobs.StateFailed, jobs.StateOK}
 )
 
-func (e *exporter) Describe(out chan<- *prometheus.Desc) {
-	for _, gauge := range []*prometheus.Desc{databaseUp, jobState, jobNextTick, jobLastTick, jobLastSuccess, jobNodes, jobDrift} {
-		out <- gauge
-	}
-}
+// Describe describes nothing, which the registry allows of a collector whose series come and go.
+func (e *exporter) Describe(chan<- *prometheus.Desc) {}
 
-// Collect gives all the jobs or none.
+// Collect gives all the jobs and nodes, or none.
 func (e *exporter) Collect(out chan<- prometheus.Metric) {
+	store := jobs.New(e.locks)
 	var all []jobs.Job
-	err := scrape(out, e.locks, func(ctx context.Context) error {
-		return jobs.New(e.locks).Jobs(ctx, e.match, func(job jobs.Job) error {
+	var nodes []jobs.Node
+	err := scrape(out, e.locks, func(ctx context.Context) (err error) {
+		if nodes, err = store.Nodes(ctx); err != nil {
+			return err
+		}
+		return store.Jobs(ctx, e.match, func(job jobs.Job) error {
 			all = append(all, job)
 			return nil
 		})
@@ -91,19 +101,44 @@ func (e *exporter) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	for _, job := range all {
-		name := strings.ToValidUTF8(job.Key.String(), "\uFFFD") // the server allows surrogates, and a label does not
-		set := func(gauge *prometheus.Desc, value float64, labels ...string) {
-			out <- prometheus.MustNewConstMetric(gauge, prometheus.GaugeValue, value, append([]string{name}, labels...)...)
-		}
-		for _, state := range states {
-			set(jobState, oneIf(job.State == state), state)
-		}
-		if !job.NextTick.IsZero() {
-			set(jobNextTick, timestamp(job.NextTick))
-		}
-		set(jobLastTick, timestamp(job.LastTick))
-		set(jobLastSuccess, timestamp(job.LastSuccess))
-		set(jobNodes, float64(job.Nodes))
-		set(jobDrift, oneIf(job.Drift))
+		collectJob(out, job)
 	}
+	collectNodes(out, nodes)
+}
+
+func collectJob(out chan<- prometheus.Metric, job jobs.Job) {
+	name := strings.ToValidUTF8(job.Key.String(), "\uFFFD") // the server allows surrogates, and a label does not
+	set := func(gauge *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(gauge, prometheus.GaugeValue, value, append([]string{name}, labels...)...)
+	}
+	setIfAny := func(gauge *prometheus.Desc, t time.Time) {
+		if !t.IsZero() {
+			set(gauge, timestamp(t))
+		}
+	}
+	for _, state := range jobStates {
+		set(jobState, oneIf(job.State == state), state)
+	}
+	setIfAny(jobNextTick, job.NextTick)
+	setIfAny(jobRunStart, job.RunStarted)
+	setIfAny(jobPauseStart, job.Paused)
+	set(jobLastTick, timestamp(job.LastTick))
+	set(jobLastSuccess, timestamp(job.LastSuccess))
+	set(jobNodes, float64(job.Nodes))
+	set(jobDrift, oneIf(job.Drift))
+}
+
+// collectNodes gives no series for each node, since a node that crashes again and again is a new one each time.
+func collectNodes(out chan<- prometheus.Metric, nodes []jobs.Node) {
+	counts, silence := map[string]float64{}, 0.0
+	for _, node := range nodes {
+		counts[node.State]++
+		if node.State == jobs.NodeSilent {
+			silence = max(silence, timestamp(node.Seen))
+		}
+	}
+	for _, state := range nodeStates {
+		out <- prometheus.MustNewConstMetric(nodesByState, prometheus.GaugeValue, counts[state], state)
+	}
+	out <- prometheus.MustNewConstMetric(lastSilence, prometheus.GaugeValue, silence)
 }

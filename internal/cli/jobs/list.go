@@ -36,24 +36,28 @@ type Job struct {
 	Drift bool
 	// Stuck is set while its ticks are ahead of the database's clock, as in error 31005.
 	Stuck bool
-	Now   time.Time
+	// RunStarted and RunOwner describe the present run, and Paused is when the present pause began.
+	RunStarted, Paused time.Time
+	RunOwner           string
+	Now                time.Time
 }
 
 // Jobs visits jobs by name. An empty Type or ID in match stands for any.
 func (s *Store) Jobs(ctx context.Context, match dblock.Key, visit func(Job) error) error {
 	return s.pool.Stream(ctx, fleet.Matching("proc_dm_jobs", match), func(r wire.Row) error {
 		var j Job
-		var next, last, success, maxLate, now sql.NullInt64
-		var outcome sql.NullString
+		var next, last, success, maxLate, now, started, paused sql.NullInt64
+		var outcome, owner sql.NullString
 		var planText string
 		var accounted int64
 		err := r.Scan(&j.Key.Type, &j.Key.ID, &j.Schedule, &j.Zone, &j.State, &next, &last, &outcome, &success,
-			&j.Nodes, &j.Drift, &j.Stuck, &maxLate, &now, &planText, &accounted)
+			&j.Nodes, &j.Drift, &j.Stuck, &maxLate, &now, &planText, &accounted, &started, &owner, &paused)
 		if err != nil {
 			return err
 		}
 		j.NextTick, j.LastTick, j.LastSuccess, j.Now = wire.Instant(next), wire.Instant(last), wire.Instant(success), wire.Instant(now)
 		j.LastOutcome = dblock.Outcome(outcome.String)
+		j.RunStarted, j.RunOwner, j.Paused = wire.Instant(started), owner.String, wire.Instant(paused)
 		if !next.Valid {
 			j.workOutNext(planText, time.UnixMilli(accounted), time.Duration(maxLate.Int64)*time.Millisecond)
 		}
@@ -83,11 +87,20 @@ func (j *Job) workOutNext(planText string, accounted time.Time, maxLate time.Dur
 	}
 }
 
+// The states of a node.
+const (
+	NodeLive = "live"
+	// NodeStopped has begun to shut down.
+	NodeStopped = "stopped"
+	// NodeSilent has ceased to report with no shutdown: it has crashed, or is stalled or cut off.
+	NodeSilent = "silent"
+)
+
 // Node describes a scheduler that has reported in the last day.
 type Node struct {
 	Owner, Version     string
 	Started, Seen, Now time.Time
-	Live               bool
+	State              string
 	Jobs, Running      int
 }
 
@@ -95,7 +108,7 @@ type Node struct {
 func (s *Store) Nodes(ctx context.Context) ([]Node, error) {
 	nodes, _, err := wire.Query(ctx, s.pool, wire.NewCall("proc_dm_nodes"), wire.Listing, func(r wire.Row) (n Node, err error) {
 		var started, seen, now sql.NullInt64
-		err = r.Scan(&n.Owner, &n.Version, &started, &seen, &n.Live, &n.Jobs, &n.Running, &now)
+		err = r.Scan(&n.Owner, &n.Version, &started, &seen, new(bool), &n.Jobs, &n.Running, &now, &n.State)
 		n.Started, n.Seen, n.Now = wire.Instant(started), wire.Instant(seen), wire.Instant(now)
 		return n, err
 	})

@@ -64,7 +64,7 @@ func (s *Store) Trigger(ctx context.Context, key dblock.Key, tick time.Time) (Ti
 	}
 	a, err := s.operate(ctx, "proc_dm_trigger", key, tickOrNull(tick))
 	if err == nil && a.status != "triggered" {
-		err = fleet.RefusalFor(a.status, key, tick)
+		err = refusalFor(a.status, key, tick)
 	}
 	return Ticket{key, tick, a.number.Int64}, err
 }
@@ -73,7 +73,7 @@ func (s *Store) Trigger(ctx context.Context, key dblock.Key, tick time.Time) (Ti
 func (s *Store) AwaitSuccess(ctx context.Context, t Ticket, limit time.Duration) (owner string, err error) {
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	run, err := s.await(limited, t)
+	run, err := s.Await(limited, t)
 	switch {
 	case err != nil && limited.Err() != nil:
 		return "", fleet.Refuse("the run of %q has not ended after %v: the trigger stands", t.key, limit)
@@ -85,9 +85,9 @@ func (s *Store) AwaitSuccess(ctx context.Context, t Ticket, limit time.Duration)
 	return "", fleet.Refuse("%q %s on %s: %s", t.key, run.Outcome, run.Owner, run.Detail)
 }
 
-// await waits for the run that a trigger asked for to end, and returns its Outcome, Owner and Detail.
-// It refuses to wait for a trigger that was dropped, or for long while the job is paused or has no node.
-func (s *Store) await(ctx context.Context, t Ticket) (dblock.Run, error) {
+// Await waits for the run that a trigger asked for to end, and returns its Outcome, Owner and Detail.
+// It refuses to wait for a trigger that was dropped, or for long while the job is paused, stuck or has no node.
+func (s *Store) Await(ctx context.Context, t Ticket) (dblock.Run, error) {
 	const poll = 250 * time.Millisecond
 	call := fleet.Matching("proc_dm_triggered", t.key, tickOrNull(t.tick), wire.Number(t.token))
 	for hopeful := time.Now(); ; {
@@ -102,15 +102,23 @@ func (s *Store) await(ctx context.Context, t Ticket) (dblock.Run, error) {
 			return run, err
 		case status == "dropped":
 			return run, fleet.Refuse("the trigger of %q was dropped: its tick has succeeded meanwhile, or the job was forgotten", t.key)
-		case status != "paused" && status != "no-node":
+		case status == "waiting" || run.Outcome == dblock.Running:
 			hopeful = time.Now()
 		case time.Since(hopeful) > fleet.Silence:
-			return run, fmt.Errorf("%w; the trigger still waits", fleet.RefusalFor(status, t.key, time.Time{}))
+			return run, fmt.Errorf("%w; the trigger still waits", refusalFor(status, t.key, time.Time{}))
 		}
 		if !wire.Sleep(ctx, poll) {
 			return run, wire.Cancelled(ctx, nil)
 		}
 	}
+}
+
+func refusalFor(status string, key dblock.Key, tick time.Time) error {
+	if status == "stuck" {
+		return fleet.Refuse(`%q is stuck, with a tick ahead of the database's clock: `+
+			`set that clock if it is behind, or else run "dblock unlock --force" on the job`, key)
+	}
+	return fleet.RefusalFor(status, key, tick)
 }
 
 func tickOrNull(tick time.Time) wire.Arg {
