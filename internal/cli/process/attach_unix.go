@@ -107,7 +107,6 @@ func (a *attachment) onSignal(sig syscall.Signal) {
 		a.typedHere = a.typedHere || sig == unix.SIGINT && a.weHoldTerminal()
 		if slices.Contains(endingSignals, sig) {
 			a.group.end(sig)
-			a.group.signal(unix.SIGCONT) // A stopped process acts on nothing else.
 		} else {
 			a.group.signal(sig)
 		}
@@ -136,12 +135,21 @@ func (a *attachment) takeTerminal() {
 }
 
 // commandExited reports whether the command ended on a signal to its whole group.
+// One from the terminal reached nothing else, so it is passed on to the rest of the family.
 func (a *attachment) commandExited(exit Exit) bool {
 	interrupted := a.witness != nil && a.witness.dismiss()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.typedThere = interrupted && a.lent.Load() && !a.passed[unix.SIGINT]
-	return interrupted || a.passed[exit.Signal] || a.lent.Load() && exit.Signal == unix.SIGQUIT
+	switch {
+	case a.typedThere:
+		a.group.family.endStrays(unix.SIGINT)
+	case a.lent.Load() && exit.Signal == unix.SIGQUIT && !a.passed[unix.SIGQUIT]:
+		a.group.family.endStrays(unix.SIGQUIT)
+	default:
+		return interrupted || a.passed[exit.Signal]
+	}
+	return true
 }
 
 // detach gives the terminal back, and notes in exit what Mirror must do.

@@ -4,16 +4,17 @@
 // # Linux
 //
 // The command leads a process group, and every signal goes to the whole group.
-// A process that leaves the group (setsid, a shell with job control) or that
-// this user may not signal (sudo) is out of reach.
+// One that ends it also goes to its descendants in other groups, as timeout and
+// a shell with job control make them: see family. A process that leaves the
+// session (setsid) or that this user may not signal (sudo) is out of reach.
 //
 // Start runs this binary again in up to three small roles, so it needs no shell:
 //
 //   - The gate becomes the command, but only once the watcher is ready. So the
 //     command never runs unwatched.
-//   - The watcher, in a session of its own, kills the group when its pipe from
+//   - The watcher, in a session of its own, kills the family when its pipe from
 //     this process closes or the deadline passes. If the watcher is killed, this
-//     process kills the group.
+//     process kills the family.
 //   - The witness joins the group of an attached command that has a terminal,
 //     and shows what the terminal sent there.
 //
@@ -27,8 +28,8 @@
 //
 // # macOS
 //
-// Compiled, never run. The design is the same, but ReapOrphans has nothing to
-// do, and Ctrl-Z stops this process with SIGSTOP.
+// Compiled, never run. The design is the same, but signals reach only the command's
+// own group, ReapOrphans has nothing to do, and Ctrl-Z stops this process with SIGSTOP.
 //
 // # Windows
 //

@@ -41,7 +41,8 @@ type gateFailure struct {
 	Errno   syscall.Errno
 }
 
-func startGate(streams [3]*os.File) (*gate, error) {
+// startGate makes the leader of a new process group, and of a new session unless it is attached.
+func startGate(streams [3]*os.File, attached bool) (*gate, error) {
 	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
@@ -52,7 +53,7 @@ func startGate(streams [3]*os.File) (*gate, error) {
 		files = append(files, uintptr(len(files)))
 	}
 	argv := []string{roleGate, strconv.Itoa(len(files))}
-	c, err := spawn(argv, append(files, theirs.Fd()), &syscall.SysProcAttr{Setpgid: true})
+	c, err := spawn(argv, append(files, theirs.Fd()), &syscall.SysProcAttr{Setpgid: attached, Setsid: !attached})
 	if err != nil {
 		closeAll(ours)
 		return nil, err
@@ -70,9 +71,9 @@ func (g *gate) open(spec Spec) error {
 	case failure.InChdir:
 		return &os.PathError{Op: "chdir", Path: spec.Dir, Err: failure.Errno}
 	case failure.Errno == unix.ENOENT:
-		return fmt.Errorf("%s: %w", spec.Args[0], ErrNotFound)
+		return cannotStart(spec.Args[0], ErrNotFound)
 	default:
-		return fmt.Errorf("%s: %w: %w", spec.Args[0], ErrNotExecutable, failure.Errno)
+		return cannotStart(spec.Args[0], fmt.Errorf("%w: %w", ErrNotExecutable, failure.Errno))
 	}
 }
 

@@ -15,22 +15,23 @@ import (
 // A group is the command's process group, whose id is the command's.
 type group struct {
 	id       int
+	family   *family
 	watcher  *watcher
 	attached *attachment // Nil unless Spec.Attached.
 	exit     chan Exit
 
 	mu     sync.Mutex
-	ending bool // Told to end, so every member must go.
+	ending bool // Told to end, so the whole family must go.
 	over   bool // The id may soon be another group's.
 }
 
 func startGroup(spec Spec, streams [3]*os.File) (*group, error) {
-	gate, err := startGate(streams)
+	gate, err := startGate(streams, spec.Attached)
 	if err != nil {
 		return nil, err
 	}
 	defer closeAll(gate.line)
-	g := &group{id: gate.pid, exit: make(chan Exit, 1)}
+	g := &group{id: gate.pid, family: newFamily(gate.pid), exit: make(chan Exit, 1)}
 	if g.watcher, err = startWatcher(g.id, spec.KillAt, g.kill); err != nil {
 		gate.kill()
 		gate.wait(nil)
@@ -41,6 +42,7 @@ func startGroup(spec Spec, streams [3]*os.File) (*group, error) {
 	}
 	go func() { g.exit <- g.supervise(gate.child) }()
 	if err == nil {
+		spec.Env = g.family.mark(spec.Env)
 		err = gate.open(spec)
 	}
 	if err != nil {
@@ -54,19 +56,18 @@ func startGroup(spec Spec, streams [3]*os.File) (*group, error) {
 func (g *group) wait() Exit         { return <-g.exit }
 func (g *group) killAt(t time.Time) { g.watcher.killAt(t) }
 func (g *group) kill()              { g.end(unix.SIGKILL) }
+func (g *group) terminate() bool    { return g.end(unix.SIGTERM) }
 
-func (g *group) terminate() {
-	g.end(unix.SIGTERM)
-	g.signal(unix.SIGCONT)
-}
-
-func (g *group) end(sig syscall.Signal) {
+// end signals the whole family, unless the command has exited by itself. It reports whether it did.
+func (g *group) end(sig syscall.Signal) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.over {
-		g.ending = true
-		_ = unix.Kill(-g.id, sig)
+	if g.over || !g.ending && hasExited(g.id) {
+		return false
 	}
+	g.ending = true
+	g.family.end(sig)
+	return true
 }
 
 func (g *group) signal(sig syscall.Signal) {
@@ -91,10 +92,10 @@ func (g *group) supervise(command *child) Exit {
 
 	g.mu.Lock()
 	ending := g.ending || signalled
-	g.over = !ending
+	g.ending, g.over = ending, !ending
 	g.mu.Unlock()
 	if ending {
-		g.awaitEmpty()
+		g.awaitFamily()
 		g.mu.Lock()
 		g.over = true
 		g.mu.Unlock()
@@ -102,8 +103,8 @@ func (g *group) supervise(command *child) Exit {
 
 	exit.Expired = g.watcher.stop() && (ending || exit.Signal == unix.SIGKILL)
 	if exit.Expired && !ending {
-		_ = unix.Kill(-g.id, unix.SIGKILL) // In case the watcher was stopped short of it.
-		g.awaitEmpty()
+		g.family.end(unix.SIGKILL) // In case the watcher was stopped short of it.
+		g.awaitFamily()
 	}
 	if g.attached != nil {
 		g.attached.detach(&exit)
@@ -111,16 +112,25 @@ func (g *group) supervise(command *child) Exit {
 	return exit
 }
 
-// awaitEmpty polls, since no event tells of processes that are not our children.
-func (g *group) awaitEmpty() {
-	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		if errors.Is(unix.Kill(-g.id, 0), unix.ESRCH) {
-			return
-		}
-		if onlyZombies(g.id) {
-			_ = unix.Kill(-g.id, unix.SIGKILL) // The scan can miss a member that is just being born.
-			return
-		}
+// awaitFamily polls, since no event tells of processes that are not our children.
+func (g *group) awaitFamily() {
+	poll(g.isEmpty)
+	poll(g.family.isGone)
+}
+
+func (g *group) isEmpty() bool {
+	if errors.Is(unix.Kill(-g.id, 0), unix.ESRCH) {
+		return true
+	}
+	if !onlyZombies(g.id) {
+		return false
+	}
+	_ = unix.Kill(-g.id, unix.SIGKILL) // The scan can miss a member that is just being born.
+	return true
+}
+
+func poll(done func() bool) {
+	for pause := time.Millisecond; !done(); pause = min(2*pause, 100*time.Millisecond) {
 		time.Sleep(pause)
 	}
 }

@@ -72,15 +72,15 @@ func startGroup(spec Spec, streams [3]*os.File) (*group, error) {
 		cmd.SysProcAttr.CreationFlags |= windows.CREATE_NEW_PROCESS_GROUP // Keeps Ctrl-C from it.
 	}
 	if err := cmd.Start(); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s: %w", spec.Args[0], ErrNotFound)
+		return nil, cannotStart(spec.Args[0], ErrNotFound)
 	} else if err != nil {
-		return nil, fmt.Errorf("%s: %w: %w", spec.Args[0], ErrNotExecutable, err)
+		return nil, cannotStart(spec.Args[0], fmt.Errorf("%w: %w", ErrNotExecutable, cmp.Or(errors.Unwrap(err), err)))
 	}
 	job, err := startInJob(uint32(cmd.Process.Pid))
 	if err != nil {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
-		return nil, fmt.Errorf("put %s in a job object: %w", spec.Args[0], err)
+		return nil, fmt.Errorf("put the command in a job object: %w", err)
 	}
 	g := &group{cmd: cmd, job: job, interrupts: make(chan os.Signal, 1)}
 	if spec.Attached {
@@ -90,16 +90,17 @@ func startGroup(spec Spec, streams [3]*os.File) (*group, error) {
 	return g, nil
 }
 
-func (g *group) terminate() { g.end(false) }
-func (g *group) kill()      { g.end(false) }
+func (g *group) terminate() bool { return g.end(false) }
+func (g *group) kill()           { g.end(false) }
 
-func (g *group) end(expired bool) {
+func (g *group) end(expired bool) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !g.over && !g.killed {
 		g.killed, g.expired = true, expired
 		g.job.kill()
 	}
+	return g.killed
 }
 
 func (g *group) killAt(t time.Time) {

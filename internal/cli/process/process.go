@@ -6,6 +6,9 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
 	"time"
 )
 
@@ -14,6 +17,19 @@ var (
 	ErrNotFound      = errors.New("command not found")
 	ErrNotExecutable = errors.New("cannot execute")
 )
+
+// programName matches the usual names and paths of programs.
+var programName = regexp.MustCompile(`^[\pL\pN_./~][\pL\pN_./+-]*$`)
+
+// cannotStart names the program, but no word that is more likely a shell line or a variable:
+// that may hold a password, and the error goes into the history.
+func cannotStart(program string, err error) error {
+	path := filepath.ToSlash(strings.TrimPrefix(program, filepath.VolumeName(program)))
+	if !programName.MatchString(path) {
+		return fmt.Errorf("%w: the first word must name a program, and a shell line or NAME=value needs -c", err)
+	}
+	return fmt.Errorf("%s: %w", program, err)
+}
 
 // Spec describes a command.
 type Spec struct {
@@ -72,20 +88,21 @@ func Start(spec Spec) (*Process, error) {
 	return p, nil
 }
 
-// Terminate sends SIGTERM to the whole group, and wakes it if it is stopped.
-func (p *Process) Terminate() { p.group.terminate() }
+// Terminate sends SIGTERM to the command and its descendants, and wakes those that
+// are stopped. It reports false if the command had exited by itself already.
+func (p *Process) Terminate() bool { return p.group.terminate() }
 
-// Kill sends SIGKILL to the whole group.
+// Kill sends SIGKILL to the command and its descendants.
 func (p *Process) Kill() { p.group.kill() }
 
-// KillAt has the group killed at t, even if this process is stopped or hung by
+// KillAt has them killed at t, even if this process is stopped or hung by
 // then. A later call moves the deadline, and the zero time lifts it. It never
 // blocks, and later changes to the wall clock have no effect.
 func (p *Process) KillAt(t time.Time) { p.group.killAt(t) }
 
 // Wait returns when the command has exited, and leaves its background children
 // alone. But if the command was told to end, by a method or by a signal that
-// was passed on, Wait returns only when its whole group is gone.
+// was passed on, Wait returns only when its descendants are gone too.
 func (p *Process) Wait() Exit {
 	<-p.done
 	return p.exit

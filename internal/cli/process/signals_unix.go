@@ -36,6 +36,12 @@ func noteIgnoredSignals() {
 	}
 }
 
+// sendEnding sends a signal to end, and wakes the target: a stopped process acts on nothing else.
+func sendEnding(target int, sig syscall.Signal) {
+	_ = unix.Kill(target, sig)
+	_ = unix.Kill(target, unix.SIGCONT)
+}
+
 func signalName(sig os.Signal) string {
 	number, _ := sig.(syscall.Signal)
 	if name := unix.SignalName(number); name != "" {

@@ -12,6 +12,7 @@ import (
 const (
 	fionread = 0x4004667f
 	sstop    = 4
+	szomb    = 5
 )
 
 func kernelIgnores(sig syscall.Signal) bool {
@@ -56,6 +57,12 @@ func isStopped(pid int) bool {
 	return err != nil || info.Proc.P_stat == sstop
 }
 
+// hasExited reports whether a child has exited, reaped or not.
+func hasExited(pid int) bool {
+	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
+	return unix.Kill(pid, 0) == unix.ESRCH || err == nil && info.Proc.P_stat == szomb
+}
+
 // stoppedAgain cannot tell.
 func stoppedAgain(int) bool { return false }
 
@@ -74,3 +81,13 @@ func stoppedMembers(pgid int) (pids []int) {
 func onlyZombies(int) bool { return false }
 
 func isSubreaper() bool { return false }
+
+// A family is only the command's process group here.
+type family struct{ leader int }
+
+func newFamily(leader int) *family { return &family{leader} }
+
+func (f *family) mark(env []string) []string   { return env }
+func (f *family) end(sig syscall.Signal)       { sendEnding(-f.leader, sig) }
+func (f *family) endStrays(sig syscall.Signal) {}
+func (f *family) isGone() bool                 { return true }

@@ -1,13 +1,10 @@
 package process
 
 import (
-	"bytes"
-	"iter"
+	"errors"
 	"os"
 	"os/signal"
 	"runtime"
-	"strconv"
-	"strings"
 	"syscall"
 	"unsafe"
 
@@ -71,88 +68,17 @@ func whileBlocked(sig syscall.Signal, f func()) {
 // despiteTTOU lets f change the terminal from the background. A neighbour's SIGTTOU is still heard meanwhile.
 func despiteTTOU(_ chan<- os.Signal, f func()) { whileBlocked(unix.SIGTTOU, f) }
 
-// Fields of /proc/PID/stat, counted from the one after the name.
-const (
-	statState   = 0
-	statGroup   = 2
-	statThreads = 17
-)
-
-// procStat returns nil if there is no such process.
-func procStat(pid string) []string {
-	stat, _ := os.ReadFile("/proc/" + pid + "/stat")
-	if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > statThreads {
-		return fields
-	}
-	return nil
-}
-
-// procIsOurs reports whether /proc is mounted, and for our PID namespace.
-func procIsOurs() bool {
-	self, _ := os.Readlink("/proc/self")
-	return self == strconv.Itoa(os.Getpid())
-}
-
-// isStopped answers true if it cannot tell.
-func isStopped(pid int) bool {
-	if !procIsOurs() {
-		return true
-	}
-	stat := procStat(strconv.Itoa(pid))
-	return stat == nil && unix.Kill(pid, 0) != unix.ESRCH || stat != nil && stat[statState] == "T"
-}
-
 // stoppedAgain reports whether a child has stopped since it was last waited for.
 func stoppedAgain(pid int) bool {
 	var info unix.Siginfo
 	return unix.Waitid(unix.P_PID, pid, &info, unix.WSTOPPED|unix.WNOHANG|unix.WNOWAIT, nil) == nil && info.Signo != 0
 }
 
-// members yields the id and the stat of each process in a group. It needs procIsOurs.
-func members(pgid int) iter.Seq2[int, []string] {
-	return func(yield func(int, []string) bool) {
-		entries, _ := os.ReadDir("/proc")
-		group := strconv.Itoa(pgid)
-		for _, entry := range entries {
-			pid, err := strconv.Atoi(entry.Name())
-			if err != nil {
-				continue
-			}
-			if stat := procStat(entry.Name()); stat != nil && stat[statGroup] == group && !yield(pid, stat) {
-				return
-			}
-		}
-	}
-}
-
-// stoppedMembers finds none if it cannot tell.
-func stoppedMembers(pgid int) (pids []int) {
-	if !procIsOurs() {
-		return nil
-	}
-	for pid, stat := range members(pgid) {
-		if stat[statState] == "T" {
-			pids = append(pids, pid)
-		}
-	}
-	return pids
-}
-
-// onlyZombies reports whether a group's members are all dead but not reaped,
-// as they stay in a container with no init.
-func onlyZombies(pgid int) bool {
-	if !procIsOurs() {
-		return false
-	}
-	found := false
-	for _, stat := range members(pgid) {
-		// A process whose first thread has exited also shows as a zombie.
-		if stat[statState] != "Z" || stat[statThreads] != "1" {
-			return false
-		}
-		found = true
-	}
-	return found
+// hasExited reports whether a child has exited, reaped or not.
+func hasExited(pid int) bool {
+	var info unix.Siginfo
+	err := unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
+	return errors.Is(err, unix.ECHILD) || info.Signo != 0
 }
 
 func isSubreaper() bool {

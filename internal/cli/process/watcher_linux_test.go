@@ -29,7 +29,7 @@ func TestPipelineDiesWithItsKilledParent(t *testing.T) {
 
 // runGateOnly dies at the last moment at which there is no watcher.
 func runGateOnly() error {
-	if _, err := startGate([3]*os.File{os.Stdin, os.Stdout, os.Stderr}); err != nil {
+	if _, err := startGate([3]*os.File{os.Stdin, os.Stdout, os.Stderr}, true); err != nil {
 		return err
 	}
 	fmt.Println("started")

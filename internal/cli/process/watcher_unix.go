@@ -38,8 +38,8 @@ type watcher struct {
 	stopped bool
 }
 
-// startWatcher returns once the watcher is on guard. It calls kill if the
-// watcher dies before its work is done.
+// startWatcher returns once the watcher is on guard. It calls kill when the watcher
+// has gone, which may have been killed, or may know fewer of the command's descendants.
 func startWatcher(pgid int, deadline time.Time, kill func()) (*watcher, error) {
 	out, in, err := os.Pipe()
 	if err != nil {
@@ -77,9 +77,7 @@ func startWatcher(pgid int, deadline time.Time, kill func()) (*watcher, error) {
 		w.expired = report == reportExpired || readByte(reports) == reportExpired
 		w.wait(nil)
 		closeAll(reports)
-		if !w.expired {
-			kill()
-		}
+		kill()
 	}()
 	return w, nil
 }
@@ -129,8 +127,9 @@ func runWatcher() {
 	_ = os.Chdir("/")
 	// kill(2) takes -1 to mean every process.
 	if pgid, _ := strconv.Atoi(os.Args[1]); pgid > 1 {
+		family := newFamily(pgid)
 		watch()
-		_ = unix.Kill(-pgid, unix.SIGKILL)
+		family.end(unix.SIGKILL)
 	}
 }
 
