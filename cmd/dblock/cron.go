@@ -5,23 +5,27 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
-	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/crontab"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/daemon"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
 )
 
+type cronFlags struct {
+	daemon.Config
+	zone              zoneFlag
+	runNow, logFormat string
+}
+
 func (a *app) cronCommand() *cobra.Command {
-	config := daemon.Config{ShutdownTimeout: 30 * time.Second}
-	var zone zoneFlag
-	var runNow, logFormat string
+	f := cronFlags{Config: daemon.Config{ShutdownTimeout: 30 * time.Second}}
 	cmd := &cobra.Command{
 		Use:   "cron FILE",
 		Short: "Run a crontab on every host, each job once for each tick",
@@ -38,48 +42,23 @@ SIGHUP reads the file again. SIGTERM lets running jobs finish, and a second one 
   dblock cron --listen 127.0.0.1:9480 --on-failure 'mail -s "$DBLOCK_ID failed" ops' jobs.cron
   dblock cron --run backup jobs.cron`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return errors.New("cron needs one crontab file")
+			if err := f.complete(cmd, args); err != nil {
+				return err
 			}
-			if logFormat != "text" && logFormat != "json" {
-				return fmt.Errorf("--log-format is %q: give text or json", logFormat)
+			if !f.Crontab.Check && !cmd.Flags().Changed("run") {
+				return logFailure(f.Config, daemon.Run(f.Config, a.Flags))
 			}
-			if utf8.RuneCountInString(config.Owner) > 255 {
-				return errors.New("--owner is too long: give at most 255 characters")
-			}
-			if config.MaxJobs < 0 {
-				return fmt.Errorf("--max-jobs is %d: give 1 or more, or 0 for no limit", config.MaxJobs)
-			}
-			if a.MaxConnections < 2 {
-				return fmt.Errorf("--max-connections is %d: give 2 or more, since one is kept for renewals", a.MaxConnections)
-			}
-			for _, name := range []string{"on-failure", "listen", "log-format", "shutdown-timeout", "max-jobs"} {
-				if cmd.Flags().Changed("run") && cmd.Flags().Changed(name) {
-					return fmt.Errorf("--run runs the job in the foreground, where --%s has no effect: leave it out", name)
-				}
-			}
-			config.Path, config.Crontab.Zone, config.JSON = args[0], zone.Location, logFormat == "json"
-			if !config.Crontab.Check && !cmd.Flags().Changed("run") {
-				return logFailure(config, daemon.Run(config, a.Flags))
-			}
-			file, err := config.Read()
+			file, err := f.Read()
 			if err != nil {
 				return err
 			}
 			for _, warning := range file.Warnings {
 				say("warning: %s", warning)
 			}
-			if config.Crontab.Check {
+			if f.Crontab.Check {
 				return printCrontab(file)
 			}
-			if config.Crontab.Type != "" && !strings.Contains(runNow, "/") {
-				runNow = config.Crontab.Type + "/" + runNow
-			}
-			key, err := dblock.ParseKey(runNow)
-			if err != nil {
-				return err
-			}
-			once, err := config.Once(file, key)
+			once, err := f.Once(file, f.runNow)
 			if err != nil {
 				return err
 			}
@@ -88,21 +67,41 @@ SIGHUP reads the file again. SIGTERM lets running jobs finish, and a second one 
 		},
 	}
 	flags := cmd.Flags()
-	flags.Var(&zone, "zone", "the zone of jobs that have no CRON_TZ; needed unless the host is on UTC")
-	flags.BoolVar(&config.Crontab.Check, "check", false, "print each job's next fire times, without connecting")
-	flags.BoolVar(&config.Crontab.System, "system", false, "read an account after each schedule, as in /etc/crontab; it must be dblock's own")
-	flags.Var(textFlag{&config.Crontab.Type}, "type", "the `TYPE` of jobs that give none (default job)")
-	flags.StringVar(&runNow, "run", "", "run the job `NAME` now, under its lock, and exit")
-	flags.StringVar(&config.OnFailure, "on-failure", "", "run the shell line `CMD` after a failed run, with the end of its output as input")
-	flags.StringVar(&config.Listen, "listen", "", "serve /healthz and /metrics on `HOST:PORT`")
-	flags.StringVar(&logFormat, "log-format", "text", "the form of logs and output: `text|json`")
-	flags.StringVar(&config.Owner, "owner", "", "the `LABEL` for status and history (default HOST:PID)")
-	flags.Var(durationFlag{&config.ShutdownTimeout}, "shutdown-timeout", "how long running jobs may go on after SIGTERM")
-	flags.IntVar(&config.MaxJobs, "max-jobs", 0, "run at most `N` jobs at once on this host (default no limit)")
-	flags.IntVar(&a.MaxConnections, "max-connections", connect.DefaultMaxConnections, "use at most `N` connections to the database")
-	flags.BoolVar(&config.RecordOutput, "record-output", false, recordOutputUsage)
+	flags.Var(&f.zone, "zone", "the zone of jobs that have no CRON_TZ; needed unless the host is on UTC")
+	flags.BoolVar(&f.Crontab.Check, "check", false, "print each job's settings and next fire times, without connecting")
+	flags.BoolVar(&f.Crontab.System, "system", false, "read an account after each schedule, as in /etc/crontab; it must be dblock's own")
+	flags.Var(textFlag{&f.Crontab.Type}, "type", "the `TYPE` of jobs that give none (default job)")
+	flags.StringVar(&f.runNow, "run", "", "run the job `NAME` now, under its lock, and exit")
+	flags.StringVar(&f.OnFailure, "on-failure", "", "run the shell line `CMD` after a failed run, with the end of its output as input")
+	flags.StringVar(&f.Listen, "listen", "", "serve /healthz and /metrics on `HOST:PORT`")
+	flags.StringVar(&f.logFormat, "log-format", "text", "the form of logs and output: `text|json`")
+	flags.StringVar(&f.Owner, "owner", "", "the `LABEL` for status and history (default HOST:PID)")
+	flags.Var(durationFlag{&f.ShutdownTimeout}, "shutdown-timeout", "how long running jobs may go on after SIGTERM")
+	flags.Var(countFlag{&f.MaxJobs, 0, 1_000_000}, "max-jobs", "run at most `N` jobs at once on this host (default no limit)")
+	a.MaxConnections = connect.DefaultMaxConnections
+	flags.Var(countFlag{&a.MaxConnections, 2, connect.MostConnections}, "max-connections", "use at most `N` connections to the database")
+	flags.BoolVar(&f.RecordOutput, "record-output", false, recordOutputUsage)
 	cmd.MarkFlagsMutuallyExclusive("check", "run")
 	return cmd
+}
+
+// complete checks the arguments, and fills in what they say.
+func (f *cronFlags) complete(cmd *cobra.Command, args []string) error {
+	switch {
+	case len(args) != 1:
+		return errors.New("cron needs one crontab file")
+	case f.logFormat != "text" && f.logFormat != "json":
+		return fmt.Errorf("--log-format is %q: give text or json", f.logFormat)
+	case utf8.RuneCountInString(f.Owner) > 255:
+		return errors.New("--owner is too long: give at most 255 characters")
+	}
+	for _, name := range []string{"on-failure", "listen", "log-format", "shutdown-timeout", "max-jobs"} {
+		if cmd.Flags().Changed("run") && cmd.Flags().Changed(name) {
+			return fmt.Errorf("--run runs the job in the foreground, where --%s has no effect: leave it out", name)
+		}
+	}
+	f.Path, f.Crontab.Zone, f.JSON = args[0], f.zone.Location, f.logFormat == "json"
+	return nil
 }
 
 func printCrontab(file *crontab.File) error {
@@ -117,9 +116,29 @@ func printCrontab(file *crontab.File) error {
 		}
 		heading := fmt.Sprintf("%s/%s (line %d): %s in %s: %s", job.Type, job.ID, job.Line, job.Expr, where, job.Command)
 		_, _ = out.WriteString(plain.Text(heading) + "\n") // Flush reports an error
+		if settings := formatSettings(job); settings != "" {
+			_, _ = out.WriteString("  " + settings + "\n")
+		}
 		printTicks(out, "  ", job.Schedule, time.Now(), 3)
 	}
 	return out.Flush()
+}
+
+// formatSettings gives those that the job's comment has set, as they are written there.
+func formatSettings(job crontab.Job) string {
+	var settings []string
+	add := func(name, value string) {
+		if value != "" && value != "0" {
+			settings = append(settings, name+"="+value)
+		}
+	}
+	add("ttl", durationFlag{&job.TTL}.String())
+	add("timeout", durationFlag{&job.Timeout}.String())
+	add("attempts", strconv.Itoa(job.Attempts))
+	add("retry-delay", durationFlag{&job.RetryDelay}.String())
+	add("missed", job.Missed)
+	add("max-late", durationFlag{&job.MaxLate}.String())
+	return strings.Join(settings, " ")
 }
 
 // logFailure keeps a JSON log all JSON, to its last line.
@@ -127,6 +146,6 @@ func logFailure(config daemon.Config, err error) error {
 	if err == nil || !config.JSON {
 		return err
 	}
-	config.Logger().Error("cannot start", "error", connect.Redact(err.Error(), os.Args[1:]))
+	config.Logger(os.Stderr).Error("cannot start", "error", connect.Redact(err.Error(), os.Args[1:]))
 	return exitError{status: exitFailure}
 }

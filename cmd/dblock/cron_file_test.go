@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"os/user"
 	"strings"
 	"syscall"
@@ -24,6 +25,10 @@ func TestCronCheckPrintsFireTimesWithoutADatabase(t *testing.T) {
 	require.Equal(t, 8, strings.Count(r.stdout, "\n"))
 	require.Regexp(t, `warning: jobs.cron:1: .*MAILTO`, r.stderr)
 	require.Regexp(t, `warning: jobs.cron:5: .*named sweep-`, r.stderr)
+
+	const settings = "ttl=30s timeout=1d attempts=3 retry-delay=5s missed=all max-late=10s"
+	h.writeCrontab("# dblock: name=backup "+settings, "@daily backup")
+	require.Contains(t, h.ok("cron", "--check", "jobs.cron"), ": backup\n  "+settings+"\n")
 
 	h.writeCrontab("# nothing")
 	require.Contains(t, h.run("cron", "--check", "jobs.cron").stderr, "without any job")
@@ -63,15 +68,34 @@ func TestCronRefusesToStartWithWhatWaitingWouldNotMend(t *testing.T) {
 	h.fails("denied", "cron", "jobs.cron", "--dsn", wrong.FormatDSN())
 }
 
+func TestCronEndsIfADatabaseThatWasAwayTurnsItsAccountDown(t *testing.T) {
+	h := setUp(t)
+	h.writeCrontab("@daily true")
+	account := h.db.As("EXECUTE")
+	proxy := account.Proxy()
+	proxy.SetDown(true)
+	daemon := h.on(proxy.Database).startCron()
+	daemon.await("waiting for the database")
+	h.db.Run("ALTER USER " + account.Config.User + " ACCOUNT LOCK")
+	proxy.SetDown(false)
+	r := daemon.wait()
+	require.Equal(t, exitFailure, r.status)
+	require.Regexp(t, `dblock: cannot connect .*locked`, r.stderr)
+	h.on(account).fails("locked", "cron", "jobs.cron")
+}
+
 func TestCronRunRunsOneJobNowUnderItsLock(t *testing.T) {
 	h := setUp(t)
-	h.writeCrontab("GREETING=hello", "# dblock: name=report/daily", `@yearly echo "$GREETING [$DBLOCK_TICK]"; cat; exit 3%input`,
+	h.writeCrontab("GREETING=hello", "# dblock: name=report/daily", `@yearly echo "$GREETING $DBLOCK_TRIGGERED $DBLOCK_TICK"; cat; exit 3%input`,
 		"# dblock: name=slow timeout=100ms", "@yearly sleep 600")
 	r := h.run("cron", "--run", "report/daily", "jobs.cron")
 	require.Equal(t, 3, r.status)
-	require.Equal(t, "hello []\ninput", strings.TrimSpace(r.stdout))
+	var tick int64
+	_, err := fmt.Sscanf(r.stdout, "hello 1 %d\ninput\n", &tick)
+	require.NoError(t, err, r.stdout)
 	run := h.awaitRun("report/daily", dblock.Failed)
 	require.Equal(t, time.Time{}, run.Tick, "it uses up no tick")
+	require.WithinDuration(t, run.Started, time.UnixMilli(tick), 5*time.Second)
 
 	h.leaseFor("report/daily", "web2")
 	r = h.run("cron", "--run", "report/daily", "jobs.cron")
@@ -102,7 +126,7 @@ func TestCronReloadsAGoodFileAndOutlivesABadOne(t *testing.T) {
 	daemon.signal(syscall.SIGHUP)
 	h.awaitRun("new", dblock.Succeeded)
 	require.NotContains(t, daemon.awaitPage("/metrics", `timestamp_seconds{name="job/new"}`), `timestamp_seconds{name="job/old"}`)
-	daemon.stopCron()
+	require.Regexp(t, `overdue until .*forget.* job=job/old\n`, daemon.stopCron().stderr)
 }
 
 func TestCronDoesNotTakeASpentPipeForAnEmptyFile(t *testing.T) {

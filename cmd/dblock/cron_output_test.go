@@ -6,13 +6,16 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
@@ -20,8 +23,15 @@ import (
 
 // launchCronTo starts a daemon whose standard output is a file, rather than kept.
 func (h host) launchCronTo(stdout *os.File, flags ...string) *running {
-	r := &running{Cmd: h.command(append([]string{"cron", "jobs.cron"}, flags...)...), t: h.t}
-	r.Stdout, r.Stderr = stdout, &r.stderr
+	return h.launchTo(h.command(append([]string{"cron", "jobs.cron"}, flags...)...), stdout, nil)
+}
+
+// launchTo starts a command that prints to files. Its standard error is kept if there is none for it.
+func (h host) launchTo(cmd *exec.Cmd, stdout, stderr *os.File) *running {
+	r := &running{Cmd: cmd, t: h.t}
+	if r.Stdout, r.Stderr = stdout, &r.stderr; stderr != nil {
+		r.Stderr = stderr
+	}
 	var err error
 	r.exited, err = testdb.Spawn(r.Cmd)
 	require.NoError(r.t, err)
@@ -30,6 +40,18 @@ func (h host) launchCronTo(stdout *os.File, flags ...string) *running {
 		<-r.exited
 	})
 	return r
+}
+
+// fullPipe returns a pipe that blocks its next writer. It is full of empty lines.
+func fullPipe(t *testing.T) (r, w *os.File) {
+	r, w, err := os.Pipe()
+	require.NoError(t, err)
+	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
+	size, err := unix.FcntlInt(w.Fd(), unix.F_GETPIPE_SZ, 0)
+	require.NoError(t, err)
+	_, err = w.WriteString(strings.Repeat("\n", size))
+	require.NoError(t, err)
+	return r, w
 }
 
 func TestCronOutput(t *testing.T) {
@@ -86,6 +108,34 @@ func TestCronOutput(t *testing.T) {
 		daemon := h.launchCronTo(w)
 		h.awaitRun("stuck", dblock.Failed)
 		daemon.stopCron()
+	})
+
+	t.Run("changes no outcome if its reader is stuck, and what is dropped is counted", func(t *testing.T) {
+		h := newHost(t).on(shared.db)
+		h.writeCrontab(h.overdue("hello", "timeout=1h", "echo hello"), h.overdue("flood", "", "yes $(seq 100) | head -n 20000"))
+		_, w := fullPipe(t)
+		daemon := h.launchCronTo(w, "--listen", "127.0.0.1:0")
+		h.awaitRun("hello", dblock.Succeeded)
+		h.awaitRun("flood", dblock.Succeeded)
+		require.Regexp(t, `dblock_lines_dropped_total [1-9]`, daemon.awaitPage("/metrics"))
+		require.Regexp(t, `lines were dropped.* total=20001\n`, daemon.stopCron().stderr)
+	})
+
+	t.Run("and the log hold up no job and no shutdown, and are kept for a reader that comes back", func(t *testing.T) {
+		h := newHost(t).on(shared.db)
+		h.writeCrontab("# dblock: name=steady", "@every 1s echo hello")
+		r, w := fullPipe(t)
+		for _, comesBack := range []bool{false, true} {
+			daemon := h.launchTo(h.command("cron", "jobs.cron"), w, w)
+			enough := len(h.runsOf("steady")) + 2
+			require.Eventually(t, func() bool { return len(h.runsOf("steady")) >= enough }, patience, 50*time.Millisecond)
+			if comesBack {
+				go func() { _, _ = io.Copy(&daemon.stdout, r) }()
+				daemon.await("crontab loaded")
+				daemon.await("[job/steady] hello")
+			}
+			daemon.stopCron()
+		}
 	})
 }
 

@@ -92,6 +92,24 @@ func TestCronRetriesStopsAndReportsFailedRuns(t *testing.T) {
 	require.NoFileExists(t, filepath.Join(h.dir, "injected"))
 }
 
+func TestSlowHooksHoldUpNoJobAndNoShutdown(t *testing.T) {
+	h := setUp(t)
+	const names, running = 6, 16
+	var lines []string
+	for i := range names {
+		lines = append(lines, h.overdue(fmt.Sprint("fails", i), "attempts=4", "false"))
+	}
+	h.writeCrontab(lines...)
+	daemon := h.startCron("--on-failure", "sleep 600", "--shutdown-timeout", "100ms")
+	require.Eventually(t, func() bool {
+		return strings.Count(daemon.stderr.String(), `msg="run failed"`) == 4*names
+	}, patience/4, 25*time.Millisecond) // a hook that is killed after its minute would make room
+
+	log := daemon.stopCron().stderr
+	require.Equal(t, running, strings.Count(log, "it was killed: dblock is shutting down"))
+	require.Equal(t, 4*names-running, strings.Count(log, "--on-failure was dropped"))
+}
+
 func TestCronShutdown(t *testing.T) {
 	shared := setUp(t)
 	start := func(t *testing.T, name string, flags ...string) (host, *running) {

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"fmt"
 	"syscall"
 	"testing"
 	"time"
@@ -19,8 +20,7 @@ func TestRunLosesItsLease(t *testing.T) {
 
 	// succeed waits for the lock, and then looks whether the holder's command is still there.
 	succeed := func(h host, name string, holder heldRun) {
-		look := `grep -qsv ') Z ' /proc/` + holder.readyPIDs()[0] + `/stat && echo overlap || echo alone`
-		require.Equal(h.t, "alone\n", h.ok("run", name, "--wait", "-c", look))
+		require.Equal(h.t, "alone\n", h.ok("run", name, "--wait", "-c", lookFor(holder)))
 	}
 	requireLost := func(t *testing.T, r result, how string) {
 		t.Helper()
@@ -45,6 +45,31 @@ func TestRunLosesItsLease(t *testing.T) {
 		succeed(h, "stopped", holder)
 		holder.signal(syscall.SIGCONT)
 		requireLost(t, holder.wait(), "killed by SIGKILL")
+	})
+
+	for status, recorded := range map[int]string{0: "succeeded NULL", 3: "failed exit status 3"} {
+		promise("a command that ends while dblock is stopped has "+recorded, func(t *testing.T, h host) {
+			name := fmt.Sprint("own", status)
+			holder := h.holdLock(name, "--ttl", "4s", "--timeout", "3s", "-c", fmt.Sprint(untilLetGo, "; exit ", status))
+			holder.signal(syscall.SIGSTOP)
+			_, err := holder.stdin.WriteString("\n")
+			require.NoError(t, err)
+			h.awaitState(name, "expired")
+			holder.signal(syscall.SIGCONT)
+			r := holder.wait()
+			require.Equal(t, result{status, r.stdout, ""}, r)
+			require.Equal(t, []string{recorded}, h.runsOf(name, "outcome", "detail"))
+		})
+	}
+
+	promise("with --on-lost=continue a cancel gets through after a stall", func(t *testing.T, h host) {
+		holder := h.holdLock("stalled", "--ttl", "2s", "--on-lost=continue", "-c", untilLetGo)
+		holder.signal(syscall.SIGSTOP)
+		h.awaitState("stalled", "expired")
+		holder.signal(syscall.SIGCONT)
+		h.awaitState("stalled", "held")
+		h.db.Run("CALL proc_dm_cancel('job', 'stalled', 'ann')")
+		require.Equal(t, 143, holder.wait().status)
 	})
 
 	for how, line := range map[string]string{"SIGTERM": untilLetGo, "SIGKILL": deaf} {
@@ -97,7 +122,7 @@ func TestRunLosesItsLease(t *testing.T) {
 			r := holder.wait()
 			require.Equal(t, map[string]int{"stop": 143, "continue": 137}[onLost], r.status, r.stderr)
 			require.Contains(t, r.stderr, "ann")
-			require.Regexp(t, "^failed .*ann", h.runsOf(name, "outcome", "detail")[0])
+			require.Regexp(t, `^failed cancelled by ann: the command was stopped \(killed by \w+\)$`, h.runsOf(name, "outcome", "detail")[0])
 			require.Equal(t, "free", h.lockRow(name)["state"])
 		})
 	}

@@ -47,6 +47,18 @@ func TestRecordingOutput(t *testing.T) {
 		require.Contains(t, h.runsOf("stuck", "detail")[0], "\ny\ny")
 	})
 
+	promise("a reader that is late gets all, and the lock does not wait for it", func(t *testing.T, h host) {
+		read, write := fullPipe(t)
+		cmd := h.command("run", "late", "--record-output", "--", "echo", "hello")
+		run := h.launchTo(cmd, write, nil)
+		require.NoError(t, write.Close())
+		h.awaitRun("late", dblock.Succeeded)
+		printed, err := io.ReadAll(read)
+		require.NoError(t, err)
+		require.Equal(t, "hello\n", strings.TrimLeft(string(printed), "\n"))
+		require.Zero(t, run.wait().status)
+	})
+
 	promise("cron keeps it too, and does not give it to the hook twice", func(t *testing.T, h host) {
 		h.writeCrontab(h.overdue("daemon", "", "echo why; exit 7"))
 		daemon := h.startCron("--record-output", "--on-failure", `echo "[$DBLOCK_ERROR] $(cat)"`)

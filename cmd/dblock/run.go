@@ -3,12 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
-	"github.com/mysqldblock/mysql-dblock/dblock/cron"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/job"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
 )
@@ -23,11 +23,11 @@ type runFlags struct {
 	manner
 	line, onLost, schedule string
 	zone                   zoneFlag
-	tick                   timeFlag
+	tick                   tickFlag
 }
 
 func (a *app) runCommand() *cobra.Command {
-	f := runFlags{Once: job.Once{Command: job.Command{TTL: dblock.DefaultTTL, Grace: defaultKillAfter}}}
+	f := runFlags{Once: job.Once{Attempts: 1, Command: job.Command{TTL: dblock.DefaultTTL, Grace: defaultKillAfter}}}
 	cmd := &cobra.Command{
 		Use:   "run NAME [flags] {-- COMMAND [ARG...] | -c 'SHELL LINE'}",
 		Short: "Run a command if this host gets the lock",
@@ -37,7 +37,8 @@ The run is recorded in the lock's history.
 If the lock is held or paused, or the tick is done, nothing runs, and only a
 terminal is told why. Otherwise the exit status is the command's, or 124 for a
 timeout, 125 for a lost lock or another failure of dblock's, 126 or 127 for a
-command that cannot be run or found, and 1 for a tick that may not run again.
+command that cannot be run or found, and 1 for a tick that has not succeeded
+and may not run.
 
 The command gets DBLOCK_TYPE, DBLOCK_ID, DBLOCK_TOKEN, DBLOCK_TICK and DBLOCK_ATTEMPT.`,
 		Example: `  dblock run report/daily -- ./report.sh --all
@@ -45,7 +46,7 @@ The command gets DBLOCK_TYPE, DBLOCK_ID, DBLOCK_TOKEN, DBLOCK_TICK and DBLOCK_AT
   dblock run backup --tick 2027-03-01T02:00:00Z --rerun -- backup.sh
 
   # In every host's crontab. Outside -c, the redirection would happen on each of them.
-  0 2 * * * dblock run --schedule '0 2 * * *' backup -c 'backup.sh > /srv/backup.log'`,
+  0 2 * * * dblock run --schedule '0 2 * * *' --zone Europe/Berlin backup -c 'backup.sh > /srv/backup.log'`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := f.complete(cmd, args); err != nil {
@@ -64,10 +65,10 @@ The command gets DBLOCK_TYPE, DBLOCK_ID, DBLOCK_TOKEN, DBLOCK_TICK and DBLOCK_AT
 	flags.Var(durationFlag{&f.Command.Grace}, "kill-after", "the time from SIGTERM to SIGKILL, when dblock stops the command")
 	flags.StringVar(&f.onLost, "on-lost", "stop", "what the command does if the lock is lost: `stop|continue`")
 	flags.StringVar(&f.schedule, "schedule", "", "run once for the current tick of the cron expression `EXPR`")
-	flags.Var(&f.zone, "zone", "the zone of --schedule (default UTC)")
-	flags.Var(&f.tick, "tick", "run once for this tick: RFC 3339, or epoch milliseconds")
+	flags.Var(&f.zone, "zone", "the zone of --schedule; needed unless the host is on UTC")
+	flags.Var(&f.tick, "tick", "run once for this tick: RFC 3339, epoch milliseconds, or with --rerun \"last\"")
 	flags.BoolVar(&f.Rerun, "rerun", false, "run --tick once more, if it failed, was abandoned or was skipped")
-	flags.IntVar(&f.Attempts, "attempts", 1, "let a tick that failed be run up to `N` times in all")
+	flags.Var(countFlag{&f.Attempts, 1, math.MaxInt32}, "attempts", "let a tick that failed be run up to `N` times in all")
 	flags.StringVar(&f.Owner, "owner", "", "the `LABEL` for status and history (default HOST:PID)")
 	flags.BoolVar(&f.RecordOutput, "record-output", false, recordOutputUsage)
 	flags.Uint8Var(&f.refusedStatus, "held-exit-code", 0, "exit with status `N` when refused")
@@ -96,16 +97,16 @@ func (f *runFlags) complete(cmd *cobra.Command, args []string) (err error) {
 	if f.Key, err = dblock.ParseKey(args[0]); err != nil {
 		return err
 	}
-	f.Command.OutliveLease, f.Tick = f.onLost == "continue", f.tick.Time
+	f.Command.OutliveLease, f.Tick, f.LastTick = f.onLost == "continue", f.tick.Time, f.tick.Last
 	switch {
 	case f.onLost != "stop" && f.onLost != "continue":
 		return fmt.Errorf("--on-lost is %q: give stop or continue", f.onLost)
-	case f.Attempts < 1:
-		return fmt.Errorf("--attempts is %d: give 1 or more", f.Attempts)
 	case given("schedule") && given("tick"):
 		return errors.New("give --schedule or --tick, not both")
 	case f.Rerun && !given("tick"):
 		return errors.New("--rerun needs --tick, the tick to run once more")
+	case f.LastTick && !f.Rerun:
+		return errors.New("--tick last is the latest tick that failed, was abandoned or was skipped, and needs --rerun")
 	case f.Rerun && given("attempts"):
 		return errors.New("--rerun runs the tick once, so --attempts has no effect: leave it out")
 	case given("zone") && !given("schedule"):
@@ -115,22 +116,6 @@ func (f *runFlags) complete(cmd *cobra.Command, args []string) (err error) {
 	case !given("schedule"):
 		return nil
 	}
-	if f.Schedule, err = cron.Parse(f.schedule, f.zone.Location); err == nil && f.zone.Location == nil && dependsOnZone(f.Schedule) {
-		say("warning: --schedule is read in UTC, and this host is not on UTC: pass --zone")
-	}
+	f.Schedule, err = job.ParseSchedule(f.schedule, f.zone.Location)
 	return err
-}
-
-// dependsOnZone reports whether a schedule in UTC would have other ticks in the host's zone.
-func dependsOnZone(utc *cron.Schedule) bool {
-	local, err := cron.Parse(utc.String(), time.Local)
-	if err != nil {
-		return true
-	}
-	for now, hours := time.Now(), time.Duration(0); hours < 366*24; hours += 97 {
-		if at := now.Add(hours * time.Hour); !local.Next(at).Equal(utc.Next(at)) {
-			return true
-		}
-	}
-	return false
 }

@@ -84,6 +84,11 @@ func (r heldRun) readyPIDs() (pids []string) {
 	return pids
 }
 
+// lookFor is a shell line that says whether the holder's command is still there: "overlap", or else "alone".
+func lookFor(holder heldRun) string {
+	return `grep -qsv ') Z ' /proc/` + holder.readyPIDs()[0] + `/stat && echo overlap || echo alone`
+}
+
 func (r heldRun) requireDeathBy(s syscall.Signal) {
 	r.t.Helper()
 	stderr := r.wait().stderr
@@ -107,6 +112,11 @@ func (h host) lockRow(id string) testdb.Row {
 	rows := h.db.Rows("CALL proc_dm_status('job', ?)", id)
 	require.Len(h.t, rows, 1)
 	return rows[0]
+}
+
+func (h host) awaitState(id, state string) {
+	h.t.Helper()
+	require.Eventually(h.t, func() bool { return h.lockRow(id)["state"] == state }, patience, 50*time.Millisecond)
 }
 
 // runsOf lists the runs of job/ID, oldest first, each as these columns with spaces between.

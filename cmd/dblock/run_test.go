@@ -37,9 +37,18 @@ func TestRunWrapsACommand(t *testing.T) {
 		require.Equal(t, "web-1", h.runsOf("record", "owner")[0])
 	})
 
+	promise("a first word that is no program's name may be a secret, and is not recorded", func(t *testing.T, h host) {
+		for _, word := range []string{"PASSWORD=hunter2", "mysql -phunter2", "https://ann:hunter2@example.com/", "-phunter2"} {
+			r := h.run("run", "word", "--record-output", "--", word, "true")
+			require.Equal(t, 127, r.status)
+			require.Regexp(t, "command not found.* -c", r.stderr)
+		}
+		require.NotContains(t, strings.Join(h.runsOf("word", "detail"), " "), "hunter2")
+	})
+
 	promise("a name splits at its first slash, and the command is told", func(t *testing.T, h host) {
-		const line = `echo "$DBLOCK_TYPE|$DBLOCK_ID|$DBLOCK_TICK|$DBLOCK_ATTEMPT|$KEPT|$DBLOCK_TOKEN"`
-		h = h.with("KEPT=kept", "DBLOCK_TICK=1", "DBLOCK_TOKEN=1") // as under another dblock
+		const line = `echo "$DBLOCK_TYPE|$DBLOCK_ID|$DBLOCK_TICK$DBLOCK_TRIGGERED|$DBLOCK_ATTEMPT|$KEPT|$DBLOCK_TOKEN"`
+		h = h.with("KEPT=kept", "DBLOCK_TICK=1", "DBLOCK_TRIGGERED=1", "DBLOCK_TOKEN=1") // as under another dblock
 		for name, want := range map[string]string{"bare": "job|bare", "räp 🌍/a/b": "räp 🌍|a/b"} {
 			printed := h.ok("run", name, "-c", line)
 			kind, id, _ := strings.Cut(want, "|")
@@ -76,6 +85,13 @@ func TestRunWrapsACommand(t *testing.T) {
 		require.Equal(t, result{124, "", "dblock: timed out after 50ms: the command was stopped (killed by SIGTERM)\n"}, r)
 		require.Equal(t, []string{"failed"}, h.runsOf("timeout", "outcome"))
 		require.Equal(t, "free", h.lockRow("timeout")["state"])
+	})
+
+	promise("a timeout keeps the lock until a descendant in another group is gone", func(t *testing.T, h host) {
+		h.putFile("deaf", "trap '' TERM; echo ready $$.; exec sleep 600")
+		holder := h.holdLock("stray", "--timeout", "2s", "--kill-after", "200ms", "-c", "timeout 600 sh deaf; true")
+		require.Equal(t, "alone\n", h.ok("run", "stray", "--wait", "-c", lookFor(holder)))
+		require.Equal(t, 124, holder.wait().status)
 	})
 
 	promise("a command that ignores its timeout is killed", func(t *testing.T, h host) {

@@ -111,6 +111,17 @@ func TestRunWaitsForRoomOnTheServer(t *testing.T) {
 	require.Equal(t, "ran\n", waiter.wait().stdout)
 }
 
+func TestRunWaitsForAServerThatIsAway(t *testing.T) {
+	h := setUp(t)
+	proxy := h.db.Proxy()
+	proxy.SetDown(true)
+	h.on(proxy.Database).fails("was not run", "run", "away", "--wait", "100ms", "--", "echo", "ran")
+	waiter := h.on(proxy.Database).start("run", "away", "--wait", "-v", "--", "echo", "ran")
+	waiter.await("waiting")
+	proxy.SetDown(false)
+	require.Equal(t, "ran\n", waiter.wait().stdout)
+}
+
 func TestCronKeepsToItsConnectionsAndGivesIdleOnesBack(t *testing.T) {
 	h := setUp(t)
 	var lines []string

@@ -52,10 +52,11 @@ func TestRunOnceForATick(t *testing.T) {
 		require.Equal(t, []string{"abandoned", "succeeded"}, h.runsOf("pod", "outcome"))
 	})
 
-	promise("a host outside UTC is warned, if its zone would matter", func(t *testing.T, h host) {
+	promise("a host outside UTC must give the zone, if that would matter", func(t *testing.T, h host) {
 		h.db.Run("CALL proc_dm_pause('job', 'zone', 'nothing need run')")
 		h = h.with("TZ=America/New_York")
-		require.Contains(t, h.run("run", "zone", "--schedule", "0 2 * * *", "--", "true").stderr, "pass --zone")
+		h.fails("--zone", "run", "zone", "--schedule", "25 7,8 * * *", "--", "true")
+		require.Equal(t, result{}, h.run("run", "zone", "--schedule", "25 7,8 * * *", "--zone", "UTC", "--", "true"))
 		require.Equal(t, result{}, h.run("run", "zone", "--schedule", "*/5 * * * *", "--", "true"))
 		require.Equal(t, result{}, h.run("run", "zone", "--schedule", "CRON_TZ=Asia/Tokyo 0 2 * * *", "--", "true"))
 	})
@@ -68,7 +69,7 @@ func TestRunOnceForATick(t *testing.T) {
 		require.Equal(t, second+" 1\n", h.ok("run", "done", "--tick", "2023-11-14T23:14:20+01:00", "-c", tell))
 		require.Equal(t, result{}, h.run("run", "done", "--tick", second, "--wait", "-c", tell))
 		require.Equal(t, result{75, "", "dblock: the tick is done: \"job/done\"\n"},
-			h.run("run", "done", "--tick", "2023-11-14 22:13:20Z", "-v", "--held-exit-code", "75", "-c", tell))
+			h.run("run", "done", "--tick", "2023-11-14 22:14:20Z", "-v", "--held-exit-code", "75", "-c", tell))
 	})
 
 	promise("a failed tick is exhausted until --attempts lets a retry through", func(t *testing.T, h host) {
@@ -78,6 +79,32 @@ func TestRunOnceForATick(t *testing.T) {
 		require.Contains(t, r.stderr, "exhausted")
 		require.Equal(t, first+" 2\n", h.ok("run", "retry", "--tick", first, "--attempts", "2", "-c", tell))
 		require.Equal(t, []string{first + " 1 failed", first + " 2 succeeded"}, h.runsOf("retry", "tick_ms", "attempt", "outcome"))
+	})
+
+	promise("a tick before the last is refused quietly only if it has succeeded", func(t *testing.T, h host) {
+		const never, third = "1700000030000", "1700000120000"
+		h.ok("run", "before", "--tick", first, "--", "true")
+		require.Equal(t, 1, h.run("run", "before", "--tick", second, "--", "false").status)
+		h.ok("run", "before", "--tick", third, "--", "true")
+
+		require.Equal(t, result{}, h.run("run", "before", "--tick", first, "-c", tell))
+		for tick, cure := range map[string]string{second: "--tick 2023-11-14T22:14:20Z --rerun runs it", never: "a run with no tick"} {
+			r := h.run("run", "before", "--tick", tick, "--wait", "--held-exit-code", "75", "-c", tell)
+			require.Equal(t, result{1, "", r.stderr}, r)
+			require.Contains(t, r.stderr, cure)
+		}
+		h.fails("needs --rerun", "run", "before", "--tick", "last", "-c", tell)
+		require.Equal(t, result{0, second + " 2\n", "dblock: the last unfinished tick is 2023-11-14T22:14:20Z (failed)\n"},
+			h.run("run", "before", "--tick", "last", "--rerun", "-c", tell))
+		require.Equal(t, result{}, h.run("run", "before", "--tick", second, "-c", tell))
+		require.Equal(t, 1, h.run("run", "before", "--tick", "last", "--rerun", "-c", tell).status)
+	})
+
+	promise("a tick that was begun under another spelling is an error that names both", func(t *testing.T, h host) {
+		h.ok("run", "order/aB", "--tick", first, "--", "true")
+		r := h.run("run", "order/Ab", "--tick", first, "--wait", "-c", tell)
+		require.Equal(t, result{exitFailure, "", r.stderr}, r)
+		require.Regexp(t, "order/aB.*order/Ab", r.stderr)
 	})
 
 	promise("an unfinished tick goes first, and its failure is told", func(t *testing.T, h host) {

@@ -3,6 +3,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,12 +45,11 @@ func (c Config) Read() (*crontab.File, error) {
 
 type daemon struct {
 	Config
-	abort          context.Context
-	log            *slog.Logger
-	stdout, stderr *job.Outlet
-	metrics        *metrics
-	scheduler      *schedule.Scheduler
-	hooks          hooks
+	*streams
+	abort     context.Context
+	metrics   *metrics
+	scheduler *schedule.Scheduler
+	hooks     hooks
 }
 
 // Run runs the crontab's jobs until a signal to stop, and reads the file again at each SIGHUP.
@@ -61,22 +61,20 @@ func Run(config Config, source connect.Flags) error {
 	if err != nil {
 		return err
 	}
-	log := config.Logger()
+	streams := config.openStreams()
+	defer streams.close()
+	log := streams.log
 	ctx, abort := awaitShutdown(log)
-	db, err := open(ctx, source, log)
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	db, err := open(ctx, stop, source, log)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = db.Close() }()
 
 	locks := dblock.New(db.DB)
-	d := &daemon{Config: config, abort: abort, log: log}
-	d.stdout, d.stderr = job.Outlets()
-	if config.JSON {
-		d.stderr = d.stdout
-	}
-	d.metrics = newMetrics(locks)
-	d.hooks.slots = make(chan struct{}, maxHooks)
+	d := &daemon{Config: config, streams: streams, abort: abort, metrics: newMetrics(locks, streams.dropped)}
 	d.scheduler = schedule.New(locks, schedule.Options{
 		Logger: d.log, Owner: config.Owner, Observe: d.observe, MaxJobs: config.MaxJobs,
 		ShutdownTimeout: max(config.ShutdownTimeout, time.Nanosecond), // zero would mean the default
@@ -86,40 +84,67 @@ func Run(config Config, source connect.Flags) error {
 	}
 	if config.Listen != "" {
 		health := &health{pool: bridge.Pool(locks), scheduler: d.scheduler}
-		stop, err := serve(config.Listen, log, d.metrics.registry, health.check)
+		closeServer, err := serve(config.Listen, log, d.metrics.registry, health.check)
 		if err != nil {
 			return err
 		}
-		defer stop()
+		defer closeServer()
 	}
 
-	ctx, cancel := context.WithCancel(ctx)
-	var reloading sync.WaitGroup
-	reloading.Go(func() { d.reloadAt(ctx, reload) })
-	err = d.scheduler.Run(ctx)
-	cancel()
-	reloading.Wait()
-	d.hooks.wait()
+	err = d.schedule(ctx, reload)
 	job.Settle(abort, locks)
 	if errors.Is(err, schedule.ErrShutdown) {
 		d.log.Warn("jobs were stopped at the end of the shutdown timeout")
 		return nil
 	}
+	return cmp.Or(err, failure(ctx))
+}
+
+// schedule runs the jobs and their hooks until ctx ends, and then gives both one shutdown timeout.
+func (d *daemon) schedule(ctx context.Context, reload <-chan os.Signal) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var deadline time.Time
+	var reloading sync.WaitGroup
+	reloading.Go(func() {
+		d.reloadAt(ctx, reload)
+		deadline = time.Now().Add(d.ShutdownTimeout)
+	})
+	d.startHooks()
+	err := d.scheduler.Run(ctx)
+	cancel()
+	reloading.Wait()
+	d.finishHooks(deadline)
 	return err
 }
 
-// open outlives a database that is away, since a host may well boot before it. A wrong password does not mend itself.
-func open(ctx context.Context, source connect.Flags, log *slog.Logger) (*connect.Database, error) {
+// open outlives a database that is away, since a host may well boot before it. A wrong password does not mend
+// itself: that is an error, or if the database says so only when it is back, the cause of a call to stop.
+func open(ctx context.Context, stop context.CancelCauseFunc, source connect.Flags, log *slog.Logger) (*connect.Database, error) {
 	db, err := source.Open(connect.BriefWaits())
 	if err != nil {
 		return nil, err
 	}
-	if err := db.Check(ctx); connect.Misconfigured(err) {
+	switch err := db.Check(ctx); {
+	case err == nil || ctx.Err() != nil:
+	case connect.Misconfigured(err):
 		return nil, errors.Join(err, db.Close())
-	} else if err != nil && ctx.Err() == nil {
+	default:
 		log.Error("waiting for the database", "error", err.Error())
+		go func() {
+			if err := db.Await(ctx, time.Now().AddDate(100, 0, 0), func(error) {}); err != nil {
+				stop(err)
+			}
+		}()
 	}
 	return db, nil
+}
+
+// failure is why open stopped ctx, and nil after a signal.
+func failure(ctx context.Context) error {
+	if cause := context.Cause(ctx); !errors.Is(cause, context.Canceled) {
+		return cause
+	}
+	return nil
 }
 
 func (d *daemon) load(file *crontab.File) error {
@@ -140,7 +165,10 @@ func (d *daemon) load(file *crontab.File) error {
 	if err := d.scheduler.Replace(jobs...); err != nil {
 		return err
 	}
-	d.metrics.setJobs(keys)
+	for _, key := range d.metrics.setJobs(keys) {
+		d.log.Warn("the job is no longer in the crontab: once no node has it, it shows as overdue until \"dblock forget\" takes it off",
+			"job", key.String())
+	}
 	for _, warning := range file.Warnings {
 		d.log.Warn(warning)
 	}
@@ -176,6 +204,6 @@ func (d *daemon) reload() error {
 func (d *daemon) observe(e schedule.Event) {
 	d.metrics.observe(e)
 	if e.Err != nil && d.OnFailure != "" {
-		d.startHook(e)
+		d.queueHook(e)
 	}
 }

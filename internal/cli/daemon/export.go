@@ -17,9 +17,13 @@ import (
 // Export serves the jobs that match, and the nodes, as metrics, from the database alone, until a signal to stop.
 func Export(address string, match dblock.Key, source connect.Flags) error {
 	awaitReload() // there is nothing to read again, but a service manager's reload must not end it
-	log := Config{}.Logger()
+	streams := Config{}.openStreams()
+	defer streams.close()
+	log := streams.log
 	ctx, _ := awaitShutdown(log)
-	db, err := open(ctx, source, log)
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	db, err := open(ctx, fail, source, log)
 	if err != nil {
 		return err
 	}
@@ -41,7 +45,7 @@ func Export(address string, match dblock.Key, source connect.Flags) error {
 	}
 	defer stop()
 	<-ctx.Done()
-	return nil
+	return failure(ctx)
 }
 
 type exporter struct {

@@ -43,24 +43,28 @@ func (d *daemon) job(entry crontab.Job) func(context.Context, *dblock.Lease) err
 		defer cancel(nil)
 		defer context.AfterFunc(d.abort, func() { cancel(schedule.ErrShutdown) })()
 		run := command(entry)
-		printing, stop := run.WithTimeout(ctx)
-		defer stop()
-		capture := d.capture(printing, lease.Key().String(), &run.Spec)
+		capture := d.capture(lease.Key().String(), &run.Spec)
 		_, err := run.Run(ctx, lease)
-		if tail := capture(); err != nil {
-			return job.Failure{Err: err, Output: tail, Record: d.RecordOutput}
-		}
-		return nil
+		err = job.WithOutput(err, capture(), d.RecordOutput)
+		job.End(ctx, lease, err)
+		return err
 	}
 }
 
-// Once is the crontab's job of this name, to be run in the foreground with no tick.
-func (c Config) Once(file *crontab.File, key dblock.Key) (job.Once, error) {
+// Once is the crontab's job of this name, to be triggered in the foreground.
+func (c Config) Once(file *crontab.File, name string) (job.Once, error) {
+	if c.Crontab.Type != "" && !strings.Contains(name, "/") {
+		name = c.Crontab.Type + "/" + name
+	}
+	key, err := dblock.ParseKey(name)
+	if err != nil {
+		return job.Once{}, err
+	}
 	for _, entry := range file.Jobs {
 		if lockname.Fold(entry.Type, entry.ID) == lockname.Fold(key.Type, key.ID) {
 			return job.Once{
 				Key: dblock.Key{Type: entry.Type, ID: entry.ID}, Command: command(entry),
-				Attempts: 1, Owner: c.Owner, RecordOutput: c.RecordOutput,
+				Triggered: true, Attempts: 1, Owner: c.Owner, RecordOutput: c.RecordOutput,
 			}, nil
 		}
 	}

@@ -3,14 +3,16 @@ package daemon
 import (
 	"io"
 	"log/slog"
+	"time"
 
 	"github.com/mysqldblock/mysql-dblock/internal/cli/job"
 )
 
-// Logger logs to standard error.
-func (c Config) Logger() *slog.Logger { return c.logger(job.StandardError()) }
+// warnEvery is how often the log says that lines were dropped.
+const warnEvery = 5 * time.Second
 
-func (c Config) logger(w io.Writer) *slog.Logger {
+// Logger logs to w in the chosen format.
+func (c Config) Logger(w io.Writer) *slog.Logger {
 	if !c.JSON {
 		return slog.New(slog.NewTextHandler(w, nil))
 	}
@@ -21,4 +23,56 @@ func (c Config) logger(w io.Writer) *slog.Logger {
 		return a
 	}
 	return slog.New(slog.NewJSONHandler(w, &slog.HandlerOptions{ReplaceAttr: inSeconds}))
+}
+
+// streams are a daemon's standard output and standard error, and its log on the latter. The log never waits.
+type streams struct {
+	stdout, stderr *job.Outlet
+	log            *slog.Logger
+	closing        chan struct{}
+}
+
+func (c Config) openStreams() *streams {
+	s := &streams{closing: make(chan struct{})}
+	s.stdout, s.stderr = job.Outlets()
+	s.log = c.Logger(s.stderr)
+	go s.warnOfDrops()
+	return s
+}
+
+// dropped counts the lines that were lost on either stream.
+func (s *streams) dropped() int {
+	if s.stdout == s.stderr {
+		return s.stdout.Dropped()
+	}
+	return s.stdout.Dropped() + s.stderr.Dropped()
+}
+
+// warnOfDrops gets through in the end: a warning that is dropped raises the count, and so is repeated.
+func (s *streams) warnOfDrops() {
+	for warned := 0; ; {
+		select {
+		case <-s.closing:
+			return
+		case <-time.After(warnEvery):
+		}
+		if total := s.dropped(); total > warned {
+			s.warn(total)
+			warned = total
+		}
+	}
+}
+
+func (s *streams) warn(total int) {
+	s.log.Warn("lines were dropped: the reader of the output is stuck, slow or gone", "total", total)
+}
+
+// close writes what is still queued, unless its reader is too far behind.
+func (s *streams) close() {
+	close(s.closing)
+	unwritten := s.stdout.Flush()
+	if total := s.dropped() + unwritten; total > 0 {
+		s.warn(total)
+	}
+	s.stderr.Flush()
 }

@@ -20,11 +20,12 @@ type metrics struct {
 	jobs     atomic.Pointer[[]dblock.Key]
 
 	runs, lost, skipped *prometheus.CounterVec
+	hooksDropped        prometheus.Counter
 	duration            *prometheus.HistogramVec
 	lastSuccess         *prometheus.Desc
 }
 
-func newMetrics(locks *dblock.Client) *metrics {
+func newMetrics(locks *dblock.Client, linesDropped func() int) *metrics {
 	m := &metrics{locks: locks, registry: prometheus.NewRegistry()}
 	factory := promauto.With(m.registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
@@ -33,6 +34,12 @@ func newMetrics(locks *dblock.Client) *metrics {
 	m.runs = counter("dblock_runs_total", "Runs on this node, by outcome.", "name", "outcome")
 	m.lost = counter("dblock_leases_lost_total", "Runs on this node that lost their lease.", "name")
 	m.skipped = counter("dblock_ticks_skipped_total", "Ticks that this node recorded as skipped.", "name")
+	m.hooksDropped = factory.NewCounter(prometheus.CounterOpts{
+		Name: "dblock_hooks_dropped_total", Help: "Failures for which --on-failure was not run, since too many were waiting.",
+	})
+	factory.NewCounterFunc(prometheus.CounterOpts{
+		Name: "dblock_lines_dropped_total", Help: "Lines of the log and of jobs' output that could not be written.",
+	}, func() float64 { return float64(linesDropped()) })
 	m.duration = factory.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "dblock_run_duration_seconds", Help: "How long runs on this node took.",
 		Buckets: []float64{0.1, 1, 10, 60, 300, 1800, 7200, 28800},
@@ -43,8 +50,8 @@ func newMetrics(locks *dblock.Client) *metrics {
 	return m
 }
 
-// setJobs starts each counter at 0, so that its first rise is seen as one.
-func (m *metrics) setJobs(keys []dblock.Key) {
+// setJobs starts each counter at 0, so that its first rise is seen as one. It returns the jobs that are gone.
+func (m *metrics) setJobs(keys []dblock.Key) (gone []dblock.Key) {
 	kept := make(map[dblock.Key]bool, len(keys))
 	for _, key := range keys {
 		kept[key] = true
@@ -58,9 +65,11 @@ func (m *metrics) setJobs(keys []dblock.Key) {
 		for _, key := range *before {
 			if !kept[key] {
 				m.forget(key.String())
+				gone = append(gone, key)
 			}
 		}
 	}
+	return gone
 }
 
 func (m *metrics) forget(name string) {
@@ -97,12 +106,12 @@ func (m *metrics) Describe(out chan<- *prometheus.Desc) {
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	jobs := *m.jobs.Load()
 	_ = scrape(out, m.locks, func(ctx context.Context) error { // the scheduler logs an outage
-		successes, err := m.lastSuccesses(ctx, jobs)
+		successes, err := lastSuccesses(ctx, m.locks, jobs)
 		if err != nil {
 			return err
 		}
-		for i, job := range jobs {
-			out <- prometheus.MustNewConstMetric(m.lastSuccess, prometheus.GaugeValue, timestamp(successes[i]), job.String())
+		for job, success := range successes {
+			out <- prometheus.MustNewConstMetric(m.lastSuccess, prometheus.GaugeValue, timestamp(success), job.String())
 		}
 		return nil
 	})

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"bytes"
-	"context"
 	"io"
 	"log/slog"
 
@@ -14,20 +13,22 @@ import (
 // batchSize is how much is gathered for one write, when lines come fast.
 const batchSize = 32 << 10
 
-// capture has the lines that a command prints passed on, each tagged with name. Once ctx has
-// ended, they are dropped if nobody reads them. Call the result when the command has ended:
-// it returns the end of the output.
-func (d *daemon) capture(ctx context.Context, name string, spec *process.Spec) func() []byte {
+// capture has the lines that a command prints passed on, each tagged with name.
+// Call the result when the command has ended: it returns the end of the output.
+func (d *daemon) capture(name string, spec *process.Spec) func() []byte {
 	last := &job.Tail{}
 	stream := func(stream string, to *job.Outlet) *tagger {
-		t := &tagger{ctx: ctx, to: to, tail: last, tag: "[" + plain.Text(name) + "] "}
+		t := &tagger{to: to, tail: last, tag: "[" + plain.Text(name) + "] "}
 		if d.JSON {
-			t.json = d.logger(&t.batch).With("job", name, "stream", stream)
+			t.json = d.Logger(&t.batch).With("job", name, "stream", stream)
 		}
 		t.lines = process.NewLineWriter(t.add)
 		return t
 	}
 	stdout, stderr := stream("stdout", d.stdout), stream("stderr", d.stderr)
+	if d.JSON {
+		stderr.to = d.stdout
+	}
 	spec.Stdout, spec.Stderr = stdout, stderr
 	return func() []byte {
 		stdout.close()
@@ -38,7 +39,6 @@ func (d *daemon) capture(ctx context.Context, name string, spec *process.Spec) f
 
 // A tagger is one stream of one command.
 type tagger struct {
-	ctx   context.Context
 	to    *job.Outlet
 	tail  *job.Tail
 	lines io.WriteCloser
@@ -46,8 +46,7 @@ type tagger struct {
 	// json is nil for text.
 	json *slog.Logger
 
-	batch    bytes.Buffer
-	dropping bool
+	batch bytes.Buffer
 }
 
 func (t *tagger) Write(p []byte) (int, error) {
@@ -93,8 +92,8 @@ func printable(text []byte) bool {
 }
 
 func (t *tagger) flush() {
-	if t.batch.Len() > 0 && !t.dropping {
-		t.dropping = !t.to.Write(t.ctx, t.batch.String())
+	if t.batch.Len() > 0 {
+		t.to.Send(t.batch.Bytes())
 	}
 	t.batch.Reset()
 }

@@ -9,39 +9,26 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/lockname"
 )
 
-// manyJobs of one type are read by listing the type's jobs, which passes over its other locks.
-const manyJobs = 100
-
-// lastSuccesses reads when each job last succeeded, which is the zero Time for never. It takes one connection.
-func (m *metrics) lastSuccesses(ctx context.Context, keys []dblock.Key) ([]time.Time, error) {
-	// A row is spelt as it was at its first use.
-	fold := func(key dblock.Key) string { return lockname.Fold(key.Type, key.ID) }
-	ofType, listed := map[string]int{}, map[string]time.Time{}
-	for _, job := range keys {
-		if ofType[job.Type]++; ofType[job.Type] != manyJobs {
-			continue
-		}
-		err := jobs.New(m.locks).Jobs(ctx, dblock.Key{Type: job.Type}, func(found jobs.Job) error {
-			listed[fold(found.Key)] = found.LastSuccess
-			return nil
-		})
-		if err != nil {
-			return nil, err
+// lastSuccesses reads in one call when each job last succeeded, which is the
+// zero Time for never. It leaves out a job that has not been declared yet.
+func lastSuccesses(ctx context.Context, locks *dblock.Client, keys []dblock.Key) (map[dblock.Key]time.Time, error) {
+	successes := map[dblock.Key]time.Time{}
+	if len(keys) == 0 {
+		return successes, nil
+	}
+	// A row is spelt as it was at its first use, so names are compared as the database does.
+	ours, match := map[string]dblock.Key{}, dblock.Key{Type: keys[0].Type}
+	for _, key := range keys {
+		ours[lockname.Fold(key.Type, key.ID)] = key
+		if key.Type != match.Type {
+			match.Type = "" // any
 		}
 	}
-
-	successes := make([]time.Time, len(keys))
-	for i, job := range keys {
-		var known bool
-		if successes[i], known = listed[fold(job)]; known {
-			continue
+	err := jobs.New(locks).Jobs(ctx, match, func(found jobs.Job) error {
+		if key, ok := ours[lockname.Fold(found.Key.Type, found.Key.ID)]; ok {
+			successes[key] = found.LastSuccess
 		}
-		found, err := m.locks.Status(ctx, job)
-		if err != nil {
-			return nil, err
-		} else if len(found) > 0 {
-			successes[i] = found[0].LastSuccess
-		}
-	}
-	return successes, nil
+		return nil
+	})
+	return successes, err
 }

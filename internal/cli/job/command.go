@@ -5,14 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
-	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
+	"github.com/mysqldblock/mysql-dblock/internal/bridge"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
 	"github.com/mysqldblock/mysql-dblock/internal/timeline"
 )
@@ -39,14 +35,6 @@ type Command struct {
 	Started func(*process.Process)
 }
 
-// WithTimeout returns a context that ends at about the time that the command is stopped.
-func (c Command) WithTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
-	if c.Timeout == 0 {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeout(ctx, c.Timeout)
-}
-
 // Run runs the command until it ends, or stops it when ctx does. The error is
 // nil only if it exited with status 0, by itself or in spite of a cancel.
 func (c Command) Run(ctx context.Context, lease *dblock.Lease) (process.Exit, error) {
@@ -57,9 +45,9 @@ func (c Command) Run(ctx context.Context, lease *dblock.Lease) (process.Exit, er
 		}
 		return lease.Deadline().Add(-life.KillLeft())
 	}
+	run := Run{Key: lease.Key(), Token: lease.Token(), Attempt: lease.Attempt(), Tick: lease.Tick(), Triggered: lease.Triggered()}
 	spec := c.Spec
-	spec.Env = append(Environ(c.Env, lease.Key(), lease.Tick(), lease.Attempt()), "DBLOCK_TOKEN="+strconv.FormatInt(lease.Token(), 10))
-	spec.KillAt = killAt()
+	spec.Env, spec.KillAt = run.Environ(c.Env...), killAt()
 	p, err := process.Start(spec)
 	if err != nil {
 		return process.Exit{}, err
@@ -77,20 +65,22 @@ func (c Command) Run(ctx context.Context, lease *dblock.Lease) (process.Exit, er
 	if c.Timeout > 0 {
 		timeout = time.After(c.Timeout)
 	}
-	var why error
+	var why error // It stays nil for a command that had exited by itself, whose outcome is its own.
 	var graceEnds time.Time
 	// A second reason sends no second SIGTERM, but can bring the kill forward.
 	stop := func(reason error, grace time.Duration) {
-		if ends := time.Now().Add(grace); why == nil || ends.Before(graceEnds) {
-			graceEnds, kill = ends, time.After(grace)
-		}
-		if why == nil {
+		first := graceEnds.IsZero()
+		if first && p.Terminate() {
 			why = reason
-			p.Terminate()
+		}
+		if ends := time.Now().Add(grace); first || ends.Before(graceEnds) {
+			graceEnds, kill = ends, time.After(grace)
 		}
 	}
 
-	for cancelled := ctx.Done(); ; {
+	// A command that outlives its lease also outlives ctx, and must still hear of a cancel.
+	cancellation := bridge.Cancellation(lease)
+	for ended, cancelled := ctx.Done(), cancellation.Done(); ; {
 		select {
 		case <-follow.C:
 			if next := killAt(); !next.Equal(spec.KillAt) {
@@ -101,6 +91,9 @@ func (c Command) Run(ctx context.Context, lease *dblock.Lease) (process.Exit, er
 			stop(fmt.Errorf("%w after %v", ErrTimeout, c.Timeout), c.Grace)
 		case <-cancelled:
 			cancelled = nil
+			stop(context.Cause(cancellation), c.Grace)
+		case <-ended:
+			ended = nil
 			if cause := context.Cause(ctx); !errors.Is(cause, dblock.ErrLost) {
 				stop(cause, c.Grace)
 			} else if !c.OutliveLease {
@@ -129,21 +122,11 @@ func explain(exit process.Exit, why error) error {
 	return nil
 }
 
+// End records a command's result before its job returns. The database then says whether the grant
+// still stood, and a renewal that came too late is no loss. Lease.Run reports an end that fails again.
+func End(ctx context.Context, lease *dblock.Lease, result error) { _ = lease.End(ctx, result) }
+
 // ExitError is a command that failed by itself.
 type ExitError struct{ process.Exit }
 
 func (e ExitError) Error() string { return e.String() }
-
-// Environ is this process's environment without the DSN, then more, then what describes a run.
-func Environ(more []string, key dblock.Key, tick time.Time, attempt int) []string {
-	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return strings.EqualFold(name, connect.EnvDSN)
-	})
-	tickMS := ""
-	if !tick.IsZero() {
-		tickMS = strconv.FormatInt(tick.UnixMilli(), 10)
-	}
-	return append(append(env, more...),
-		"DBLOCK_TYPE="+key.Type, "DBLOCK_ID="+key.ID, "DBLOCK_TICK="+tickMS, "DBLOCK_ATTEMPT="+strconv.Itoa(attempt))
-}

@@ -35,8 +35,12 @@ type Once struct {
 	// The tick is the current one of Schedule, or else Tick, which may be zero.
 	Schedule *cron.Schedule
 	Tick     time.Time
+	// LastTick stands for the latest tick that failed, was abandoned or was skipped.
+	LastTick bool
 	// Rerun runs Tick once more, though it is exhausted or a later one has begun.
 	Rerun bool
+	// Triggered gives the command the time at which it starts in place of a tick, and uses none up.
+	Triggered bool
 
 	Wait, MinHold time.Duration
 	Attempts      int
@@ -72,15 +76,16 @@ func (o Once) Run(source connect.Flags) (process.Exit, error) {
 		return process.Exit{}, err
 	}
 	defer func() { _ = db.Close() }()
-	waitEnds := time.Now().Add(o.Wait)
-	if err := db.AwaitRoom(waitEnds, func(err error) { o.Report("%v: waiting", err) }); err != nil {
+	started := time.Now()
+	waitEnds := started.Add(o.Wait)
+	if err := db.Await(context.Background(), waitEnds, func(err error) { o.Report("%v: waiting", err) }); err != nil {
 		return process.Exit{}, fmt.Errorf("%q was not run: %w", o.Key, err)
 	}
 	process.ReapOrphans()
 	f := &foreground{Once: o, locks: dblock.New(db.DB), signals: catchSignals()}
 	ctx, cancel := context.WithTimeoutCause(f.signals, max(askTime, time.Until(waitEnds)), errOutOfTime)
 	defer cancel()
-	if f.Tick, err = o.tick(ctx, f.locks); err != nil {
+	if f.Tick, err = o.tick(ctx, f.locks, min(time.Since(started), o.Wait)); err != nil {
 		return process.Exit{}, err
 	}
 	f.visit(wire.Moment, false) // the command waits for this one, and a later one makes up for it
@@ -93,6 +98,9 @@ func (o Once) Run(source connect.Flags) (process.Exit, error) {
 	}
 	if !Settle(context.Background(), f.locks) {
 		o.Warn("the database did not confirm that the request was withdrawn: if it was granted, %q is held for %v", o.Key, o.Command.TTL)
+	}
+	if refusal, ok := errors.AsType[*dblock.Refusal](err); ok && refusal.Superseded {
+		return exit, f.superseded()
 	}
 	return exit, err
 }
@@ -137,6 +145,9 @@ func (f *foreground) ask(limit time.Duration, options ...dblock.Option) error {
 	if f.Owner != "" {
 		options = append(options, dblock.WithOwner(f.Owner))
 	}
+	if f.Triggered {
+		options = append(options, bridge.Triggered(time.UTC)) // the command gets it in epoch milliseconds
+	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	// A command gets dblock's signals itself, so ctx ends only while none runs.
@@ -158,7 +169,7 @@ func (f *foreground) ask(limit time.Duration, options ...dblock.Option) error {
 			cancel(cause)
 			return cause
 		}
-		earlier := lease.Tick().UnixMilli() != f.Tick.UnixMilli()
+		earlier := !lease.Triggered() && lease.Tick().UnixMilli() != f.Tick.UnixMilli()
 		if !earlier {
 			f.visiting.Go(func() { f.visit(askTime, false) })
 		}
@@ -201,16 +212,36 @@ func (f *foreground) run(ctx context.Context, lease *dblock.Lease) (process.Exit
 			p.Terminate()
 		}
 	}
-	var tail Tail
+	var exit process.Exit
+	var err error
 	if f.RecordOutput {
-		defer tee(ctx, f.signals, &command, &tail)()
-	}
-	exit, err := command.Run(ctx, lease)
-	if err != nil && f.RecordOutput {
-		// The user has seen the output, so it goes only into this copy of the error. DoTick reports an end that fails again.
-		_ = lease.End(ctx, Failure{Err: err, Output: tail.Lines(), Record: true})
+		exit, err = f.runRecorded(ctx, lease, command)
+	} else {
+		exit, err = command.Run(ctx, lease)
+		End(ctx, lease, err)
 	}
 	f.Report("ended %q: %v", f.Key, cmp.Or[any](err, exit))
+	return exit, err
+}
+
+// runRecorded runs the command through a tee, and ends the lease before it waits for the last of the output to be read.
+func (f *foreground) runRecorded(ctx context.Context, lease *dblock.Lease, command Command) (process.Exit, error) {
+	running, stopped := context.WithCancel(ctx)
+	defer stopped()
+	defer context.AfterFunc(f.signals, stopped)()
+	if command.Timeout > 0 {
+		defer time.AfterFunc(command.Timeout, stopped).Stop()
+	}
+	output := newTee(running, &command)
+
+	exit, err := command.Run(ctx, lease)
+	// The user has seen the output, so it goes only into the history's copy of the error.
+	End(ctx, lease, WithOutput(err, output.Lines(), true))
+	if _, failed := errors.AsType[ExitError](err); err == nil || failed {
+		output.flush(f.signals)
+	} else {
+		output.flush(running)
+	}
 	return exit, err
 }
 

@@ -59,6 +59,14 @@ type Failure struct {
 	Record bool
 }
 
+// WithOutput makes a Failure of err, unless that is nil.
+func WithOutput(err error, output []byte, record bool) error {
+	if err == nil {
+		return nil
+	}
+	return Failure{Err: err, Output: output, Record: record}
+}
+
 func (f Failure) Unwrap() error { return f.Err }
 
 // Error drops the start of the output, since history would drop its end.

@@ -9,6 +9,32 @@ import (
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
 )
 
+func TestScheduleNeedsAZoneOnlyWhereTheHostsGivesOtherTicks(t *testing.T) {
+	now := time.Date(2027, 1, 10, 12, 0, 0, 0, time.UTC)
+	for _, c := range []struct {
+		expr, host string
+		want       bool
+	}{
+		{"25 7,8 * * *", "America/New_York", true},
+		{"0 2 * * *", "Europe/London", true}, // on UTC until March
+		{"0 */2 * * *", "America/New_York", true},
+		{"* * 1-30 * *", "Europe/Berlin", true},
+		{"0 * * * *", "Asia/Kolkata", true},
+		{"0 0 9 1 1 ? 2027", "Asia/Tokyo", true}, // its one tick has passed
+		{"0 2 * * *", "Etc/UTC", false},
+		{"30 * * * *", "America/New_York", false},
+		{"*/5 * * * *", "Asia/Kolkata", false},
+		{"@every 90s", "Asia/Kolkata", false},
+		{"CRON_TZ=Asia/Tokyo 0 2 * * *", "America/New_York", false},
+	} {
+		ticks, err := cron.Parse(c.expr, nil)
+		require.NoError(t, err)
+		host, err := time.LoadLocation(c.host)
+		require.NoError(t, err)
+		require.Equal(t, c.want, dependsOnZone(ticks, host, now), c)
+	}
+}
+
 func TestATimerThatIsEarlyOrLateGetsItsOwnTick(t *testing.T) {
 	at := func(clock string) time.Time {
 		if clock == "" {
