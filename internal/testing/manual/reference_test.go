@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,7 +14,9 @@ import (
 	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
+	migrations "github.com/mysqldblock/mysql-dblock/sql"
 )
 
 const reference = "docs/sql.md"
@@ -68,17 +69,11 @@ func TestReferenceListsEveryErrorThatIsRaised(t *testing.T) {
 	require.Equal(t, slices.Compact(raised), captures(regexp.MustCompile(`(?m)^\| (31\d{3}) \|`), read(t, reference)))
 }
 
-// procedureTexts has the files in procedures/, by procedure.
+// procedureTexts has each procedure as it is installed, by name.
 func procedureTexts(t *testing.T) map[string]string {
-	files, err := filepath.Glob(filepath.Join(testdb.Root(), "procedures", "*.sql"))
+	known, err := sqltext.Migrations(migrations.FS)
 	require.NoError(t, err)
-	require.NotEmpty(t, files)
-	texts := map[string]string{}
-	for _, file := range files {
-		name := filepath.Base(file)
-		texts[strings.TrimSuffix(name, ".sql")] = read(t, "procedures/"+name)
-	}
-	return texts
+	return sqltext.Procedures(known)
 }
 
 // replay runs a page's SQL in one session, and returns the page with the server's
