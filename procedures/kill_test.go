@@ -79,7 +79,7 @@ func TestUpdateThatIsSkippedWithNoErrorChangesNoAnswer(t *testing.T) {
 	db.Run(`CREATE TRIGGER skip BEFORE UPDATE ON config_log_quartz FOR EACH ROW
 		IF @skip AND NEW.dblock_void <=> OLD.dblock_void THEN SET @skip = FALSE, ` + strings.Join(undo, ", ") + "; END IF")
 	for _, s := range everyCall {
-		a.Run("SET @skip = ?", !s.batch() && !s.is("pause", "unlock"))
+		a.Run("SET @skip = ?", !s.batch() && !s.is("pause", "unlock")) // an unlock raises 1317 instead
 		a.follow(s)
 	}
 	require.Equal(t, everyOutcome, a.outcomes())

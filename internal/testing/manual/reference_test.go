@@ -63,7 +63,7 @@ func TestReferenceListsEveryErrorThatIsRaised(t *testing.T) {
 	t.Parallel()
 	var raised []string
 	for _, text := range procedureTexts(t) {
-		raised = append(raised, captures(regexp.MustCompile(`MYSQL_ERRNO = (\d+)`), text)...)
+		raised = append(raised, captures(regexp.MustCompile(`MYSQL_ERRNO = (31\d+)`), text)...)
 	}
 	slices.Sort(raised)
 	require.Equal(t, slices.Compact(raised), captures(regexp.MustCompile(`(?m)^\| (31\d{3}) \|`), read(t, reference)))
@@ -111,7 +111,7 @@ func answer(t *testing.T, conn *sql.Conn, statement string) string {
 	}
 	require.NoError(t, err, statement)
 
-	const widest = 100
+	const widest = 120
 	if text := align(table); strings.Index(text, "\n") <= widest {
 		return text
 	}
