@@ -5,8 +5,10 @@ run:
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused
-  enable: [depguard, errorlint, misspell, nolintlint, rowserrcheck, unconvert]
+  enable: [depguard, errorlint, lll, misspell, nolintlint, rowserrcheck, unconvert]
   settings:
+    lll:
+      line-length: 140
     depguard:
       # An entry covers the packages beneath it too, unless it ends in "$".
       rules:
@@ -57,6 +59,17 @@ linters:
             - github.com/mysqldblock/mysql-dblock/internal/lockname
             - github.com/mysqldblock/mysql-dblock/internal/timeline
             - github.com/mysqldblock/mysql-dblock/internal/wire
+            - github.com/mysqldblock/mysql-dblock/internal/fleet/decide
+            - github.com/mysqldblock/mysql-dblock/internal/zonename
+        decide:
+          list-mode: strict
+          files: ["**/internal/fleet/decide/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/mysqldblock/mysql-dblock/dblock/cron
+            - github.com/mysqldblock/mysql-dblock/internal/zonename
+          deny:
+            - { pkg: database/sql, desc: decisions know no database }
         schedule:
           list-mode: strict
           files: ["**/dblock/schedule/*.go", "!$test"]

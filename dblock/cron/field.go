@@ -108,7 +108,8 @@ func (f *field) bounds(item string, d dialect) (first, last int, err *Error) {
 	case f == yearField:
 		return 0, 0, refuse(f.name, "%q runs backwards: put the earlier year first", base)
 	case d == unix:
-		return 0, 0, refuse(f.name, "%q runs backwards, and ranges do not wrap in five fields: write %d-%d,%d-%d", base, first, f.max, f.min, last)
+		return 0, 0, refuse(f.name, "%q runs backwards, and ranges do not wrap in five fields: write %d-%d,%d-%d",
+			base, first, f.max, f.min, last)
 	default:
 		return first, last + f.size(), nil
 	}
@@ -133,7 +134,8 @@ func (f *field) step(item string, d dialect) (int, *Error) {
 		limit = min(limit, f.max) // Quartz refuses */60, which cron accepts.
 	}
 	if step > limit {
-		return 0, refuse(f.name, `the step in %q is over %d, and a step starts again with its field: for a longer interval use the next field or "@every"`, item, limit)
+		return 0, refuse(f.name, `the step in %q is over %d, and a step starts again with its field: `+
+			`for a longer interval use the next field or "@every"`, item, limit)
 	}
 	return step, nil
 }

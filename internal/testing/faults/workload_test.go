@@ -30,7 +30,8 @@ var lockWorkload = workload{
 	task: task{Locks: 24, Dawdles: 150}, size: 6, ttl: ttl, calm: 4 * time.Second,
 	lanes: [][]fault{networkFaults, processFaults, serverFaults},
 	outcomes: []string{
-		"classic ok", "grant ok", "run ok", "grant refused", "renew ok", "transfer ok", "finish ok", "release ok", "release lost", "hand back unknown",
+		"classic ok", "grant ok", "run ok", "grant refused", "renew ok", "transfer ok", "finish ok",
+		"release ok", "release lost", "hand back unknown",
 	},
 	watch: func(r *round) (func(), func([]operation) error) { return func() {}, r.judgeLocks },
 }

@@ -17,7 +17,9 @@ const maxConnections = "--max-connections=1000"
 var (
 	// MySQL 9 knows only the second of these, and 5.7 and MariaDB only the first.
 	smallRedoLog = []string{"--loose-innodb-log-file-size=16M", "--loose-innodb-redo-log-capacity=32M"}
-	notDurable   = []string{"--innodb-flush-log-at-trx-commit=0", "--sync-binlog=0", "--innodb-doublewrite=0", "--loose-innodb-flush-method=nosync"}
+	notDurable   = []string{
+		"--innodb-flush-log-at-trx-commit=0", "--sync-binlog=0", "--innodb-doublewrite=0", "--loose-innodb-flush-method=nosync",
+	}
 	// frugal settings leave more of a small machine to the tests, and change no answer.
 	frugal = []string{
 		"--innodb-file-per-table=0", "--innodb-stats-persistent=0", "--innodb-spin-wait-delay=0", "--innodb-sync-spin-loops=0",

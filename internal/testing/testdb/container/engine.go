@@ -22,7 +22,8 @@ func connect() (*dockertest.Pool, error) {
 		return nil, err
 	}
 	if !isLocal(endpoint) {
-		return nil, fmt.Errorf("the engine at %s is on another machine, where the server's port would be too: use a local one, or DBLOCK_TEST_DSN", endpoint)
+		return nil, fmt.Errorf("the engine at %s is on another machine, where the server's port would be too: "+
+			"use a local one, or DBLOCK_TEST_DSN", endpoint)
 	}
 	pool, err := dockertest.NewPool(endpoint)
 	if err != nil {
