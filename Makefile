@@ -81,15 +81,16 @@ generate:
 	go run ./internal/testing/generate
 
 dist:
-	mkdir -p $(DIST)/sql
+	mkdir -p $(DIST)/sql/lock
 	@set -e; for platform in $(PLATFORMS); do \
 		export GOOS=$${platform%/*} GOARCH=$${platform#*/} CGO_ENABLED=0; \
 		out=$(DIST)/dblock-$$GOOS-$$GOARCH$$(go env GOEXE); echo $$out; \
 		go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o $$out ./cmd/dblock; \
 	done
 	cp sql/*.sql $(DIST)/sql/
+	cp sql/lock/*.sql $(DIST)/sql/lock/
 	go run ./cmd/dblock migrate script > $(DIST)/dblock.sql
-	cd $(DIST) && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) dblock* sql/* > SHA256SUMS
+	cd $(DIST) && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) dblock* sql/*.sql sql/lock/* > SHA256SUMS
 
 $(LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0

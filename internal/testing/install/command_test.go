@@ -37,7 +37,8 @@ func TestMakeDistGivesStaticCommandsTheSQLAndChecksums(t *testing.T) {
 	checked := run(t, dist, "sha256sum", "--check", "SHA256SUMS")
 	migrations, err := filepath.Glob(filepath.Join(testdb.Root(), "sql", "*.sql"))
 	require.NoError(t, err)
-	for _, name := range append(migrations, "dblock.sql", "dblock-linux-arm64", "dblock-darwin-arm64", "dblock-windows-amd64.exe") {
+	for _, name := range append(migrations, "00001_table.sql", "dblock.sql",
+		"dblock-linux-arm64", "dblock-darwin-arm64", "dblock-windows-amd64.exe") {
 		require.Contains(t, checked, filepath.Base(name)+": OK")
 	}
 

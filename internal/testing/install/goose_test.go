@@ -5,9 +5,11 @@ package install
 import (
 	"os"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 	"github.com/mysqldblock/mysql-dblock/migrate"
 )
@@ -44,4 +46,26 @@ func TestStockGooseUndoesAndRedoesOurInstallation(t *testing.T) {
 	goose(t, db, "up")
 	require.Equal(t, want, db.Schema())
 	require.Equal(t, "held", db.Rows("CALL proc_dm_acquire('t', 'x', 600000, 'second', NULL)")[0]["status"])
+}
+
+func TestStockGooseInstallsUndoesAndCompletesTheLockAlone(t *testing.T) {
+	db := testdb.Empty(t)
+	locks, key := dblock.New(db.DB), dblock.Key{Type: "report", ID: "daily"}
+	gooseIn(t, "sql/lock", "dblock_lock_migrations", db, "up")
+	lock, err := locks.Lock(t.Context(), key, time.Hour)
+	require.NoError(t, err)
+
+	for _, command := range []string{"redo", "reset", "up"} {
+		gooseIn(t, "sql/lock", "dblock_lock_migrations", db, command)
+	}
+	_, err = locks.Lock(t.Context(), key, time.Hour)
+	require.ErrorIs(t, err, dblock.ErrHeld)
+
+	goose(t, db, "up")
+	require.Equal(t, testdb.Migrated(t).Schema(), db.Schema())
+	_, err = locks.Acquire(t.Context(), key)
+	require.ErrorIs(t, err, dblock.ErrHeld)
+	require.NoError(t, lock.Unlock(t.Context()))
+	_, err = locks.Lock(t.Context(), key, time.Hour)
+	require.NoError(t, err)
 }

@@ -17,34 +17,44 @@ import (
 const readme = "README.md"
 
 // "make test-install" runs the goose command itself.
-func TestReadmeInstallsLocksAndUnlocks(t *testing.T) {
+func TestReadmeInstallsLocksUnlocksAndCompletesTheInstall(t *testing.T) {
 	t.Parallel()
-	db, page := testdb.Empty(t), read(t, readme)
-	flags := regexp.MustCompile(`(?m)^goose -dir (\S+) -table (\S+) mysql '\S+' up$`).FindStringSubmatch(page)
-	require.NotNil(t, flags, "the page has no goose command")
-	provider, err := goose.NewProvider(goose.DialectMySQL, db.DB,
-		os.DirFS(filepath.Join(testdb.Root(), flags[1])), goose.WithTableName(flags[2]))
-	require.NoError(t, err)
-	_, err = provider.Up(t.Context())
-	require.NoError(t, err)
+	page := read(t, readme)
+	installs := regexp.MustCompile(`(?m)^goose -dir (\S+) -table (\S+) mysql '\S+' up$`).FindAllStringSubmatch(page, -1)
+	require.Len(t, installs, 2)
+	statements := captures(regexp.MustCompile(`(?m)^([A-Z].*?);`), strings.Join(captures(fenced("sql"), page), ""))
+	require.Len(t, statements, 5)
+	lock, ask, unlock := statements[:2], statements[2], statements[3:]
+
+	db := testdb.Empty(t)
+	for _, flags := range installs {
+		provider, err := goose.NewProvider(goose.DialectMySQL, db.DB,
+			os.DirFS(filepath.Join(testdb.Root(), flags[1])), goose.WithTableName(flags[2]))
+		require.NoError(t, err)
+		_, err = provider.Up(t.Context())
+		require.NoError(t, err)
+
+		// Many drivers turn autocommit off.
+		for _, params := range []string{"autocommit=1", "autocommit=0"} {
+			first, second := db.With(params).Session(), db.With(params).Session()
+			send := func(s *testdb.Session, statements []string) (granted bool) {
+				for _, statement := range statements {
+					s.Run(statement)
+				}
+				return s.Value(ask) != testdb.Null
+			}
+			require.True(t, send(first, lock))
+			require.False(t, send(second, lock))
+			send(second, unlock)
+			require.False(t, send(second, lock), "a caller that was refused must not free the lock")
+			send(first, unlock)
+			require.True(t, send(second, lock))
+			send(second, unlock)
+		}
+	}
 	result, err := migrate.Up(t.Context(), db.DB)
 	require.NoError(t, err)
 	require.Empty(t, result.Applied, "dblock must recognise what goose installed")
-
-	statements := captures(regexp.MustCompile(`(?m)^([A-Z].*?);`), strings.Join(captures(fenced("sql"), page), ""))
-	require.Len(t, statements, 3)
-	lock, ask, unlock := statements[0], statements[1], statements[2]
-	first, second := db.Session(lock), db.Session(lock)
-	require.NotEqual(t, testdb.Null, first.Value(ask))
-	require.Equal(t, testdb.Null, second.Value(ask))
-
-	second.Run(unlock)
-	second.Run(lock)
-	require.Equal(t, testdb.Null, second.Value(ask), "a caller that was refused must not free the lock")
-
-	first.Run(unlock)
-	second.Run(lock)
-	require.NotEqual(t, testdb.Null, second.Value(ask))
 }
 
 func TestReadmeGoIsPartOfAnExample(t *testing.T) {
