@@ -102,7 +102,7 @@ func audit(t *testing.T, db *testdb.Database, lock string) error {
 	runs, err := dblock.New(db.DB).History(t.Context(), keyOf(lock), 0)
 	require.NoError(t, err)
 	for _, run := range slices.Backward(runs) {
-		if run.Outcome == dblock.Succeeded {
+		if run.Outcome == dblock.Succeeded && !run.Tick.IsZero() {
 			succeeded = append(succeeded, run.Tick.UnixMilli())
 		}
 	}
@@ -111,7 +111,8 @@ func audit(t *testing.T, db *testdb.Database, lock string) error {
 		paid = paid[first:]
 	}
 	if !slices.Equal(paid, succeeded) {
-		errs = append(errs, fmt.Errorf("%w: %s paid for %d ticks, which are not the %d that succeeded", errBadBank, lock, len(paid), len(succeeded)))
+		errs = append(errs, fmt.Errorf("%w: %s paid for %d ticks, which are not the %d that succeeded",
+			errBadBank, lock, len(paid), len(succeeded)))
 	}
 	return errors.Join(errs...)
 }

@@ -37,6 +37,8 @@ type plan struct {
 	DSN, Log string
 	Seed     uint64
 	Round    int
+	// OtherSchedule is set for a scheduler that disagrees with the rest about some jobs.
+	OtherSchedule bool
 	// Number is unique among a test's clients.
 	Number int64
 }

@@ -18,16 +18,17 @@ import (
 const (
 	fleetTTL = 1500 * time.Millisecond
 	// period is the time between a job's ticks.
-	period = 2 * time.Second
+	period = time.Second
+	// otherPeriod is what some deploys give to some jobs. Each of its ticks is one of period's too.
+	otherPeriod = 2 * period
 )
 
 var fleetWorkload = workload{
-	task: task{Schedules: true, Locks: 36, Dawdles: 30}, size: 3, ttl: fleetTTL, calm: 12 * time.Second,
+	task: task{Schedules: true, Locks: 36, Dawdles: 30}, size: 6, ttl: fleetTTL, calm: 12 * time.Second,
 	lanes: [][]fault{
-		networkFaults, slices.Concat(processFaults, []fault{{"restart", restart}, {"all killed", killAll}}),
-		serverFaults, clockFaults, {{"pause", pauseJob}},
+		networkFaults, slices.Concat(processFaults, deployFaults), serverFaults, clockFaults, operatorFaults,
 	},
-	outcomes: []string{"run succeeded", "run failed", "run abandoned", "retry", "skipped held", "skipped paused"},
+	outcomes: []string{"run succeeded", "run failed", "run abandoned", "retry", "triggered run", "skipped held", "skipped paused"},
 	watch:    watchFleet,
 }
 
@@ -38,6 +39,8 @@ type jobKind struct {
 	ttl, maxLate time.Duration
 	// finishes is whether it makes a transfer in Finish, or only returns.
 	finishes bool
+	// edited is whether a node with the other schedule gives it otherPeriod.
+	edited bool
 }
 
 func kindOf(n int) jobKind {
@@ -47,7 +50,15 @@ func kindOf(n int) jobKind {
 		ttl:      []time.Duration{fleetTTL, fleetTTL, fleetTTL, 10 * time.Second, 10 * time.Second}[n%5],
 		finishes: n/6%2 == 0,
 		maxLate:  []time.Duration{0, 0, 3 * time.Second}[n/12%3],
+		edited:   n%7 == 0,
 	}
+}
+
+func (k jobKind) schedule(other bool) string {
+	if other && k.edited {
+		return fmt.Sprint("@every ", otherPeriod)
+	}
+	return fmt.Sprint("@every ", period)
 }
 
 // runScheduler is one node of a fleet, until ctx ends.
@@ -58,7 +69,8 @@ func runScheduler(ctx context.Context, p plan, db *sql.DB, record *recorder) {
 	for n := range jobs {
 		k, lock := kindOf(n), lockName(p.Round, n)
 		jobs[n] = schedule.Job{
-			Key: keyOf(lock), Cron: fmt.Sprint("@every ", period), TTL: k.ttl, Missed: k.missed, Attempts: k.attempts, MaxLate: k.maxLate,
+			Key: keyOf(lock), Cron: k.schedule(p.OtherSchedule),
+			TTL: k.ttl, Missed: k.missed, Attempts: k.attempts, MaxLate: k.maxLate,
 			Func: func(ctx context.Context, lease *dblock.Lease) error {
 				w := worker{recorder: record, plan: p, random: rand.New(rand.NewPCG(p.Seed, uint64(lease.Token())))}
 				return w.job(ctx, lease, lock, k)
@@ -72,6 +84,10 @@ func runScheduler(ctx context.Context, p plan, db *sql.DB, record *recorder) {
 
 // job records its start as a grant, whose outcome is what the job means to return. Some overrun, and some fail.
 func (w worker) job(ctx context.Context, lease *dblock.Lease, lock string, k jobKind) error {
+	if lease.Triggered() {
+		w.end(w.begin(grant, operation{Lock: lock, Token: lease.Token()}), ok, nil)
+		return nil
+	}
 	run := w.begin(grant, operation{Lock: lock, Token: lease.Token(), Tick: lease.Tick().UnixMilli(), Attempt: lease.Attempt()})
 	if w.random.IntN(w.plan.Dawdles) == 0 {
 		time.Sleep(period + period/3)
@@ -86,33 +102,4 @@ func (w worker) job(ctx context.Context, lease *dblock.Lease, lock string, k job
 	}
 	_, err := w.work(ctx, lease, run)
 	return err
-}
-
-// restart shuts a node down in good order, as a deployment does.
-func restart(r *round, client int, _ time.Duration) error {
-	return errors.Join(r.clients[client].stop(), r.clients[client].kill(), r.startClient(client))
-}
-
-// killAll leaves the jobs with no node for a while.
-func killAll(r *round, _ int, d time.Duration) (err error) {
-	for _, client := range r.clients {
-		err = errors.Join(err, client.kill())
-	}
-	time.Sleep(d)
-	for i := range r.clients {
-		err = errors.Join(err, r.startClient(i))
-	}
-	return err
-}
-
-// pauseJob pauses one job for a while. The round resumes it, if a server kill gets in the way here.
-func pauseJob(r *round, client int, d time.Duration) error {
-	lock := r.names[rand.IntN(len(r.names))]
-	_, err := r.nodeOf(client).Exec("CALL proc_dm_pause('faults', '" + lock + "', NULL)")
-	time.Sleep(period + d)
-	_, _ = r.nodeOf(client).Exec("CALL proc_dm_resume('faults', '" + lock + "')")
-	if err != nil {
-		return errMissed
-	}
-	return nil
 }

@@ -4,15 +4,15 @@ package faults
 
 import (
 	"errors"
-	"os"
-	"path/filepath"
 	"regexp"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
+	migrations "github.com/mysqldblock/mysql-dblock/sql"
 )
 
 type edit struct{ pattern, replacement string }
@@ -83,10 +83,11 @@ func catchEach(t *testing.T, w workload, verdict error, mutants []mutant) {
 	}
 }
 
-// mutate replaces an installed procedure with its text in procedures/, edited.
+// mutate replaces an installed procedure with an edited one.
 func mutate(t *testing.T, db *testdb.Database, procedure string, edits []edit) {
-	text, err := os.ReadFile(filepath.Join(testdb.Root(), "procedures", procedure+".sql"))
+	known, err := sqltext.Migrations(migrations.FS)
 	require.NoError(t, err)
+	text := []byte(sqltext.Procedures(known)[procedure])
 	text = regexp.MustCompile(`(?m)-- .*$`).ReplaceAll(text, nil) // a match in a comment would change nothing
 	for _, e := range edits {
 		pattern := regexp.MustCompile(e.pattern)

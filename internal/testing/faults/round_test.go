@@ -188,14 +188,25 @@ func (r *round) awaitSilence() {
 }
 
 func (r *round) startClient(i int) error {
+	client, err := r.launch(i, false)
+	if err == nil {
+		r.clients[i] = client
+	}
+	return err
+}
+
+// launch starts a process on the link of client i.
+func (r *round) launch(i int, otherSchedule bool) (*clientProcess, error) {
 	r.routing.Lock()
 	dsn := clientAccount + "@tcp(" + r.links[i].Listen + ")/" + r.writer.Config.DBName + dsnOptions[i%len(dsnOptions)]
 	r.routing.Unlock()
-	client, err := startClient(plan{DSN: dsn, Seed: *seed, task: r.task, Log: r.log, Round: r.number, Number: r.started.Add(1)})
+	client, err := startClient(plan{
+		DSN: dsn, Seed: *seed, task: r.task, Log: r.log, Round: r.number, Number: r.started.Add(1), OtherSchedule: otherSchedule,
+	})
 	if err == nil {
-		r.clients[i], r.all = client, append(r.all, client)
+		r.all = append(r.all, client)
 	}
-	return err
+	return client, err
 }
 
 func (r *round) disturb(lanes [][]fault, during func()) {

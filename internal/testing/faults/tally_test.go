@@ -56,6 +56,7 @@ func (t *tally) addJob(job jobRecord) {
 	for _, s := range job.skips {
 		t.outcomes["skipped "+s.reason] += int(s.count)
 	}
+	t.outcomes["triggered run"] += len(job.triggered)
 	t.outcomes["run never started"] += len(job.runs) - len(job.starts)
 	t.calls += len(job.runs)
 	t.checked += len(job.runs)

@@ -28,11 +28,11 @@ type jobRecord struct {
 	jobKind
 	// first is a tick that the database once showed as the next, and next the one that it shows now.
 	first, next int64
-	// runs are oldest first.
-	runs  []dblock.Run
-	skips []skip
+	// runs are those of ticks, oldest first, and triggered the others.
+	runs, triggered []dblock.Run
+	skips           []skip
 	// starts are what the nodes recorded.
-	starts []operation
+	starts, triggeredStarts []operation
 }
 
 // nextTicks reads the first tick of each of the round's jobs that is neither begun nor skipped.
@@ -52,10 +52,16 @@ func watchFleet(r *round) (settled func(), judge func([]operation) error) {
 		first = r.nextTicks()
 		return len(first) == len(r.names)
 	})
-	return r.awaitCatchUp, func(history []operation) error {
-		starts := map[string][]operation{}
+	settled = func() {
+		r.awaitTheLastDeclared()
+		r.awaitCatchUp()
+	}
+	return settled, func(history []operation) error {
+		starts, triggered := map[string][]operation{}, map[string][]operation{}
 		for _, op := range history {
-			if op.Kind == grant {
+			if op.Kind == grant && op.Tick == 0 {
+				triggered[op.Lock] = append(triggered[op.Lock], op)
+			} else if op.Kind == grant {
 				starts[op.Lock] = append(starts[op.Lock], op)
 			}
 		}
@@ -63,8 +69,9 @@ func watchFleet(r *round) (settled func(), judge func([]operation) error) {
 		next := r.nextTicks()
 		for n, name := range r.names {
 			job := r.readJob(name)
-			job.jobKind, job.first, job.next, job.starts = kindOf(n), first[name], next[name], starts[name]
-			if err := errors.Join(job.checkTicks(), job.checkRuns()); err != nil {
+			job.jobKind, job.first, job.next = kindOf(n), first[name], next[name]
+			job.starts, job.triggeredStarts = starts[name], triggered[name]
+			if err := errors.Join(job.checkTicks(), job.checkRuns(), job.checkTriggered()); err != nil {
 				errs = append(errs, fmt.Errorf("job %s, %+v: %w", name, job.jobKind, err))
 			}
 			if job.finishes {
@@ -100,44 +107,57 @@ func (r *round) readJob(name string) (job jobRecord) {
 	runs, err := dblock.New(r.writer.DB).History(r.t.Context(), keyOf(name), 0)
 	require.NoError(r.t, err)
 	require.Less(r.t, len(runs), 1000, "the round was too long for the history to keep all of it")
-	slices.Reverse(runs)
-	job.runs = runs
+	for _, run := range slices.Backward(runs) {
+		if run.Tick.IsZero() {
+			job.triggered = append(job.triggered, run)
+		} else {
+			job.runs = append(job.runs, run)
+		}
+	}
 	for _, row := range r.writer.Rows("CALL proc_dm_skips('faults', ?, NULL)", name) {
 		job.skips = append(job.skips, skip{row.Int("first_tick_ms"), row.Int("tick_ms"), row.Int("count"), row["reason"]})
 	}
 	return job
 }
 
+// sureOf reports whether a time is a tick under whichever schedule the job had then.
+func (j jobRecord) sureOf(tick int64) bool { return !j.edited || tick%otherPeriod.Milliseconds() == 0 }
+
 // checkTicks checks that each tick before the next is begun or skipped, and only one of those, once.
 func (j jobRecord) checkTicks() error {
 	step := period.Milliseconds()
-	fates := map[int64][]string{}
+	outcomes := map[int64][]string{}
 	for _, run := range j.runs {
 		if run.Attempt == 1 {
-			fates[run.Tick.UnixMilli()] = append(fates[run.Tick.UnixMilli()], fmt.Sprintf("%+v", run))
+			outcomes[run.Tick.UnixMilli()] = append(outcomes[run.Tick.UnixMilli()], fmt.Sprintf("%+v", run))
 		}
 	}
 	for _, s := range j.skips {
-		if s.count != (s.last-s.first)/step+1 {
-			return fmt.Errorf("%w: a skip has the wrong count: %+v", errUnaccounted, s)
-		}
 		if j.missed == "all" && j.maxLate == 0 && s.reason != "paused" {
 			return fmt.Errorf("%w: all were to run, but there is the skip %+v", errUnaccounted, s)
 		}
+		var least, most int64
 		for tick := s.first; tick <= s.last; tick += step {
-			fates[tick] = append(fates[tick], fmt.Sprintf("skip %+v", s))
+			most++
+			if j.sureOf(tick) || tick == s.first || tick == s.last {
+				least++
+				outcomes[tick] = append(outcomes[tick], fmt.Sprintf("skip %+v", s))
+			}
+		}
+		if s.count < least || s.count > most {
+			return fmt.Errorf("%w: a skip has the wrong count: %+v", errUnaccounted, s)
 		}
 	}
-	from := slices.Min(append(slices.Collect(maps.Keys(fates)), j.first))
+	from := slices.Min(append(slices.Collect(maps.Keys(outcomes)), j.first))
 	for tick := from; tick < j.next; tick += step {
-		if len(fates[tick]) != 1 {
+		if n := len(outcomes[tick]); n > 1 || (n == 0 && j.sureOf(tick)) {
 			return fmt.Errorf("%w: %d, of %d to %d, has %q\n  before it: %q\n  after it: %q",
-				errUnaccounted, tick, from, j.next, fates[tick], fates[tick-step], fates[tick+step])
+				errUnaccounted, tick, from, j.next, outcomes[tick], outcomes[tick-step], outcomes[tick+step])
 		}
 	}
-	for tick, fate := range fates {
+	for tick, outcome := range outcomes {
 		if tick >= j.next || (tick-from)%step != 0 {
-			return fmt.Errorf("%w: the next tick is %d, and yet %d has %q", errUnaccounted, j.next, tick, fate)
+			return fmt.Errorf("%w: the next tick is %d, and yet %d has %q", errUnaccounted, j.next, tick, outcome)
 		}
 	}
 	return nil
@@ -175,6 +195,15 @@ func (j jobRecord) checkRuns() error {
 	}
 	for _, op := range starts {
 		return fmt.Errorf("%w: the history lacks a run that node %d started: %+v", errUnaccounted, op.ID>>32, op)
+	}
+	return nil
+}
+
+// checkTriggered checks that the history has each run that a trigger started, and shows no other as succeeded.
+func (j jobRecord) checkTriggered() error {
+	succeeded := slices.DeleteFunc(slices.Clone(j.triggered), func(run dblock.Run) bool { return run.Outcome != dblock.Succeeded })
+	if started := len(j.triggeredStarts); started < len(succeeded) || started > len(j.triggered) {
+		return fmt.Errorf("%w: triggers started %+v, but the history has %+v", errUnaccounted, j.triggeredStarts, j.triggered)
 	}
 	return nil
 }

@@ -151,10 +151,15 @@ func (d *Database) Run(query string, args ...any) {
 	require.NoError(d.t, err, query)
 }
 
+// Try runs a query that may fail.
+func (d *Database) Try(query string, args ...any) ([]Row, error) {
+	return readRows(d.QueryContext(context.Background(), query, args...))
+}
+
 // Rows runs a query that must succeed.
 func (d *Database) Rows(query string, args ...any) []Row {
 	d.t.Helper()
-	rows, err := readRows(d.QueryContext(context.Background(), query, args...))
+	rows, err := d.Try(query, args...)
 	require.NoError(d.t, err, query)
 	return rows
 }
