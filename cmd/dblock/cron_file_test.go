@@ -18,10 +18,12 @@ import (
 func TestCronCheckPrintsFireTimesWithoutADatabase(t *testing.T) {
 	t.Parallel()
 	h := newHost(t)
-	h.writeCrontab("\uFEFFMAILTO=ops\r", "CRON_TZ=Asia/Tokyo\r", "# dblock: name=backup\r", "0 0 9 1 1 ? 2190-2199\ttouch ran\r", "@daily sweep")
+	h.writeCrontab("\uFEFFMAILTO=ops\r", "CRON_TZ=Asia/Tokyo\r", "# dblock: name=backup\r",
+		"0 0 9 1 1 ? 2190-2199\ttouch ran\r", "@daily sweep")
 	r := h.run("cron", "--check", "jobs.cron")
 	require.Zero(t, r.status, r.stderr)
-	require.Contains(t, r.stdout, "job/backup (line 4): 0 0 9 1 1 ? 2190-2199 in Asia/Tokyo: touch ran\n  2190-01-01T00:00:00Z  Fri 2190-01-01 09:00:00 JST\n")
+	require.Contains(t, r.stdout,
+		"job/backup (line 4): 0 0 9 1 1 ? 2190-2199 in Asia/Tokyo: touch ran\n  2190-01-01T00:00:00Z  Fri 2190-01-01 09:00:00 JST\n")
 	require.Equal(t, 8, strings.Count(r.stdout, "\n"))
 	require.Regexp(t, `warning: jobs.cron:1: .*MAILTO`, r.stderr)
 	require.Regexp(t, `warning: jobs.cron:5: .*named sweep-`, r.stderr)
@@ -86,7 +88,8 @@ func TestCronEndsIfADatabaseThatWasAwayTurnsItsAccountDown(t *testing.T) {
 
 func TestCronRunRunsOneJobNowUnderItsLock(t *testing.T) {
 	h := setUp(t)
-	h.writeCrontab("GREETING=hello", "# dblock: name=report/daily", `@yearly echo "$GREETING $DBLOCK_TRIGGERED $DBLOCK_TICK"; cat; exit 3%input`,
+	h.writeCrontab("GREETING=hello", "# dblock: name=report/daily",
+		`@yearly echo "$GREETING $DBLOCK_TRIGGERED $DBLOCK_TICK"; cat; exit 3%input`,
 		"# dblock: name=slow timeout=100ms", "@yearly sleep 600")
 	r := h.run("cron", "--run", "report/daily", "jobs.cron")
 	require.Equal(t, 3, r.status)

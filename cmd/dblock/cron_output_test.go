@@ -84,7 +84,9 @@ func TestCronOutput(t *testing.T) {
 		for _, record := range jsonLog(t, r.stdout)["output"] {
 			lines = append(lines, fmt.Sprint(record["job"], " ", record["stream"], " ", record["line"]))
 		}
-		require.ElementsMatch(t, []string{"job/json stdout a\tb", "job/json stdout \x1b[2J", "job/json stderr oops", "job/json stdout unfinished"}, lines)
+		require.ElementsMatch(t, []string{
+			"job/json stdout a\tb", "job/json stdout \x1b[2J", "job/json stderr oops", "job/json stdout unfinished",
+		}, lines)
 		ended := jsonLog(t, r.stderr)["run succeeded"][0]
 		require.Subset(t, ended, map[string]any{"level": "INFO", "job": "job/json", "tick": "2020-01-01T00:00:00Z", "attempt": 1.0})
 		require.Less(t, ended["duration"], patience.Seconds(), "it is in seconds")
@@ -144,7 +146,8 @@ func TestCronHoldsLittleOfWhatAJobPrints(t *testing.T) {
 	h := setUp(t)
 	// The first flood lets the heap reach its working size.
 	flood := fmt.Sprintf("head -c %d /dev/zero | tr '\\0' x", size/2)
-	h.writeCrontab(h.overdue("flood", "", fmt.Sprintf("%s; echo warm >&2; %s; %[1]s; %[1]s | fold -w 4000; echo; echo the end; exit 1", flood, untilReleased)))
+	line := fmt.Sprintf("%s; echo warm >&2; %s; %[1]s; %[1]s | fold -w 4000; echo; echo the end; exit 1", flood, untilReleased)
+	h.writeCrontab(h.overdue("flood", "", line))
 	r, w, err := os.Pipe()
 	require.NoError(t, err)
 	defer func() { _ = r.Close() }()

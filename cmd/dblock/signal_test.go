@@ -25,7 +25,8 @@ func TestRunUnderSignals(t *testing.T) {
 		name := unix.SignalName(s)
 		promise(name+" reaches the whole group, which decides the status", func(t *testing.T, h host) {
 			// A signal just as the command starts is followed by SIGTERM, in case it came too early.
-			h.putFile("member", fmt.Sprintf(`trap '' TERM; trap 'echo "$1 got it" >&2; exit 7' %d; echo "$1 ready" >&2; while :; do sleep 0.1; done`, s))
+			h.putFile("member", fmt.Sprintf(`trap '' TERM; trap 'echo "$1 got it" >&2; exit 7' %d
+				echo "$1 ready" >&2; while :; do sleep 0.1; done`, s))
 			holder := h.holdLock(name, "-c", fmt.Sprintf("trap : TERM %d; sh member left | sh member right", s))
 			holder.await("left ready")
 			holder.await("right ready")

@@ -2,12 +2,9 @@ package job
 
 import (
 	"bytes"
-	"errors"
 	"strings"
 	"sync"
 	"unicode/utf8"
-
-	"github.com/mysqldblock/mysql-dblock/dblock"
 )
 
 const (
@@ -15,8 +12,6 @@ const (
 	tailSize = 64 << 10
 	// detailSize is how many characters history keeps of a run's error.
 	detailSize = 1024
-	// cancelSize is the part of that which the database may need to say who cancelled the run.
-	cancelSize = 300
 )
 
 // Tail keeps the end of a command's output.
@@ -73,9 +68,6 @@ func (f Failure) Unwrap() error { return f.Err }
 func (f Failure) Error() string {
 	text := f.Err.Error()
 	room := detailSize - utf8.RuneCountInString(text) - len("\n")
-	if errors.Is(f.Err, dblock.ErrCancelled) {
-		room -= cancelSize
-	}
 	output := []rune(strings.TrimRight(string(f.Output), "\r\n"))
 	if !f.Record || len(output) == 0 || room <= 0 {
 		return text
