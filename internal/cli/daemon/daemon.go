@@ -74,7 +74,7 @@ func Run(config Config, source connect.Flags) error {
 	defer func() { _ = db.Close() }()
 
 	locks := dblock.New(db.DB)
-	d := &daemon{Config: config, streams: streams, abort: abort, metrics: newMetrics(locks, streams.dropped)}
+	d := &daemon{Config: config, streams: streams, abort: abort, hooks: newHooks(), metrics: newMetrics(locks, streams.dropped)}
 	d.scheduler = schedule.New(locks, schedule.Options{
 		Logger: d.log, Owner: config.Owner, Observe: d.observe, MaxJobs: config.MaxJobs,
 		ShutdownTimeout: max(config.ShutdownTimeout, time.Nanosecond), // zero would mean the default
@@ -109,11 +109,12 @@ func (d *daemon) schedule(ctx context.Context, reload <-chan os.Signal) error {
 		d.reloadAt(ctx, reload)
 		deadline = time.Now().Add(d.ShutdownTimeout)
 	})
-	d.startHooks()
 	err := d.scheduler.Run(ctx)
 	cancel()
 	reloading.Wait()
-	d.finishHooks(deadline)
+	allowed, stop := context.WithTimeout(d.abort, max(time.Until(deadline), hookGrace))
+	defer stop()
+	d.hooks.finish(allowed)
 	return err
 }
 
@@ -204,6 +205,6 @@ func (d *daemon) reload() error {
 func (d *daemon) observe(e schedule.Event) {
 	d.metrics.observe(e)
 	if e.Err != nil && d.OnFailure != "" {
-		d.queueHook(e)
+		d.startHook(e)
 	}
 }

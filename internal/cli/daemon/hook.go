@@ -5,8 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/job"
@@ -15,76 +16,55 @@ import (
 )
 
 const (
-	// maxHooks run at once, and maxWaitingHooks more wait their turn.
-	maxHooks        = 16
-	maxWaitingHooks = 1000
-	hookTimeout     = time.Minute
+	maxRunningHooks = 16
+	// maxHooks counts those that wait their turn too.
+	maxHooks    = maxRunningHooks + 1000
+	hookTimeout = time.Minute
 	// hookGrace is the time that hooks get after the last job, though the shutdown timeout is over.
 	hookGrace = 2 * time.Second
 )
 
-var errHookShutdown = errors.New("dblock is shutting down")
-
 // hooks are the runs of --on-failure. They go on beside the schedule, which never waits for one.
 type hooks struct {
 	// ctx ends when they are to be killed.
-	ctx     context.Context
-	kill    context.CancelCauseFunc
-	workers sync.WaitGroup
-
-	mu      sync.Mutex
-	waiting chan schedule.Event
-	closed  bool
+	ctx  context.Context
+	kill context.CancelCauseFunc
+	// Each holds one of accepted until it has ended, and one of running for its turn.
+	accepted, running *semaphore.Weighted
 }
 
-func (d *daemon) startHooks() {
-	h := &d.hooks
-	h.ctx, h.kill = context.WithCancelCause(context.Background())
-	h.waiting = make(chan schedule.Event, maxWaitingHooks)
-	for range maxHooks {
-		h.workers.Go(func() {
-			for e := range h.waiting {
-				if h.ctx.Err() != nil {
-					d.dropHook(e, errHookShutdown)
-				} else if err := d.runHook(h.ctx, e); err != nil {
-					d.log.Error("--on-failure failed", "job", e.Key.String(), "error", err.Error())
-				}
-			}
-		})
+func newHooks() hooks {
+	ctx, kill := context.WithCancelCause(context.Background())
+	return hooks{ctx, kill, semaphore.NewWeighted(maxHooks), semaphore.NewWeighted(maxRunningHooks)}
+}
+
+// finish lets hooks run until ctx ends, then kills and drops the rest, and accepts no more.
+func (h hooks) finish(ctx context.Context) {
+	defer context.AfterFunc(ctx, func() { h.kill(errors.New("dblock is shutting down")) })()
+	_ = h.accepted.Acquire(context.Background(), maxHooks) // only a context can make it fail
+}
+
+func (d *daemon) startHook(e schedule.Event) {
+	drop := func(why error) {
+		d.metrics.hooksDropped.Inc()
+		d.log.Error("--on-failure was dropped", "job", e.Key.String(), "error", why.Error())
 	}
-}
-
-func (d *daemon) queueHook(e schedule.Event) {
-	d.hooks.mu.Lock()
-	defer d.hooks.mu.Unlock()
-	if d.hooks.closed {
-		d.dropHook(e, errHookShutdown)
+	h := d.hooks
+	if !h.accepted.TryAcquire(1) {
+		drop(errors.New("too many others are waiting"))
 		return
 	}
-	select {
-	case d.hooks.waiting <- e:
-	default:
-		d.dropHook(e, fmt.Errorf("%d others are waiting", maxWaitingHooks))
-	}
-}
-
-func (d *daemon) dropHook(e schedule.Event, why error) {
-	d.metrics.hooksDropped.Inc()
-	d.log.Error("--on-failure was dropped", "job", e.Key.String(), "error", why.Error())
-}
-
-// finishHooks lets hooks run until the deadline or a second signal, and then kills and drops the rest.
-func (d *daemon) finishHooks(deadline time.Time) {
-	h := &d.hooks
-	h.mu.Lock()
-	h.closed = true
-	close(h.waiting)
-	h.mu.Unlock()
-
-	allowed, cancel := context.WithTimeout(d.abort, max(time.Until(deadline), hookGrace))
-	defer cancel()
-	context.AfterFunc(allowed, func() { h.kill(errHookShutdown) })
-	h.workers.Wait()
+	go func() {
+		defer h.accepted.Release(1)
+		if h.running.Acquire(h.ctx, 1) != nil {
+			drop(context.Cause(h.ctx))
+			return
+		}
+		defer h.running.Release(1)
+		if err := d.runHook(h.ctx, e); err != nil {
+			d.log.Error("--on-failure failed", "job", e.Key.String(), "error", err.Error())
+		}
+	}()
 }
 
 // runHook passes what it knows in variables and as input, never in the shell line.

@@ -29,11 +29,10 @@ func (c Config) Logger(w io.Writer) *slog.Logger {
 type streams struct {
 	stdout, stderr *job.Outlet
 	log            *slog.Logger
-	closing        chan struct{}
 }
 
 func (c Config) openStreams() *streams {
-	s := &streams{closing: make(chan struct{})}
+	s := &streams{}
 	s.stdout, s.stderr = job.Outlets()
 	s.log = c.Logger(s.stderr)
 	go s.warnOfDrops()
@@ -48,14 +47,10 @@ func (s *streams) dropped() int {
 	return s.stdout.Dropped() + s.stderr.Dropped()
 }
 
-// warnOfDrops gets through in the end: a warning that is dropped raises the count, and so is repeated.
+// warnOfDrops runs until the process ends. A warning that is itself dropped raises the count, and so is repeated.
 func (s *streams) warnOfDrops() {
-	for warned := 0; ; {
-		select {
-		case <-s.closing:
-			return
-		case <-time.After(warnEvery):
-		}
+	warned := 0
+	for range time.Tick(warnEvery) {
 		if total := s.dropped(); total > warned {
 			s.warn(total)
 			warned = total
@@ -69,7 +64,6 @@ func (s *streams) warn(total int) {
 
 // close writes what is still queued, unless its reader is too far behind.
 func (s *streams) close() {
-	close(s.closing)
 	unwritten := s.stdout.Flush()
 	if total := s.dropped() + unwritten; total > 0 {
 		s.warn(total)

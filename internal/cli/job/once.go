@@ -224,27 +224,6 @@ func (f *foreground) run(ctx context.Context, lease *dblock.Lease) (process.Exit
 	return exit, err
 }
 
-// runRecorded runs the command through a tee, and ends the lease before it waits for the last of the output to be read.
-func (f *foreground) runRecorded(ctx context.Context, lease *dblock.Lease, command Command) (process.Exit, error) {
-	running, stopped := context.WithCancel(ctx)
-	defer stopped()
-	defer context.AfterFunc(f.signals, stopped)()
-	if command.Timeout > 0 {
-		defer time.AfterFunc(command.Timeout, stopped).Stop()
-	}
-	output := newTee(running, &command)
-
-	exit, err := command.Run(ctx, lease)
-	// The user has seen the output, so it goes only into the history's copy of the error.
-	End(ctx, lease, WithOutput(err, output.Lines(), true))
-	if _, failed := errors.AsType[ExitError](err); err == nil || failed {
-		output.flush(f.signals)
-	} else {
-		output.flush(running)
-	}
-	return exit, err
-}
-
 // conclude says how the request bears on the last command, if one ran.
 func (f *foreground) conclude(err error) (process.Exit, error) {
 	switch last := f.last; {

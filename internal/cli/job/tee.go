@@ -1,43 +1,55 @@
 package job
 
-import "context"
+import (
+	"context"
+	"errors"
+	"time"
 
-// A tee passes a command's output on to this process's streams, and keeps its end.
-// The output is data, as for a pager or a pipeline, so none is dropped until the command is stopped.
-type tee struct {
-	Tail
-	stdout, stderr *Outlet
-}
+	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
+)
 
-// newTee takes over the command's output. ctx ends when the command is being stopped.
-func newTee(ctx context.Context, command *Command) *tee {
-	t := &tee{}
-	t.stdout, t.stderr = Outlets()
-	command.Stdout = &branch{ctx, t.stdout, &t.Tail}
-	if command.Stderr = command.Stdout; t.stderr != t.stdout {
-		command.Stderr = &branch{ctx, t.stderr, &t.Tail}
+// runRecorded runs a command, passes its output on, and records the end of that if it fails. The output
+// is data, as for a pager or a pipeline, so its reader is waited for unless the command is stopped.
+func (f *foreground) runRecorded(ctx context.Context, lease *dblock.Lease, command Command) (process.Exit, error) {
+	running, stopped := context.WithCancel(ctx)
+	defer stopped()
+	defer context.AfterFunc(f.signals, stopped)()
+	if command.Timeout > 0 {
+		defer time.AfterFunc(command.Timeout, stopped).Stop()
 	}
-	return t
-}
+	var tail Tail
+	stdout, stderr := Outlets()
+	command.Stdout = &tee{running, stdout, &tail}
+	if command.Stderr = command.Stdout; stderr != stdout {
+		command.Stderr = &tee{running, stderr, &tail}
+	}
 
-// flush writes what is left. Once ctx has ended, it gives up on a reader that is stuck.
-func (t *tee) flush(ctx context.Context) {
-	for _, outlet := range []*Outlet{t.stdout, t.stderr} {
-		outlet.await(ctx)
+	exit, err := command.Run(ctx, lease)
+	// The user sees the output, so it goes only into the history's copy of the error.
+	End(ctx, lease, WithOutput(err, tail.Lines(), true))
+
+	// The lock is free now, so the last of the output may take any time.
+	_, failedByItself := errors.AsType[ExitError](err)
+	for _, outlet := range []*Outlet{stdout, stderr} {
+		if err == nil || failedByItself {
+			outlet.await(f.signals)
+		}
 		outlet.Flush()
 	}
+	return exit, err
 }
 
-// A branch is one stream of the command.
-type branch struct {
+// A tee is one stream of the command. It waits for the reader until ctx ends.
+type tee struct {
 	ctx  context.Context
 	to   *Outlet
 	tail *Tail
 }
 
-func (b *branch) Write(p []byte) (int, error) {
-	b.tail.Add(p)
-	b.to.await(b.ctx)
-	b.to.Send(p)
+func (t *tee) Write(p []byte) (int, error) {
+	t.tail.Add(p)
+	t.to.await(t.ctx)
+	t.to.Send(p)
 	return len(p), nil
 }
