@@ -54,7 +54,11 @@ func TestCancelOfAnotherRunLeavesTheLastTickItsAttempts(t *testing.T) {
 	_, a, b := pair(t)
 	a.runs(a.begin(-time.Minute, 1), -time.Minute, "1", "failed")
 	a.runs(a.begin(0, 2), 0, "1", "failed")
-	for _, begin := range []func() testdb.Row{a.beginUnscheduled, func() testdb.Row { return a.rerun(-time.Minute) }, func() testdb.Row { return a.acquire(nil) }} {
+	for _, begin := range []func() testdb.Row{
+		a.beginUnscheduled,
+		func() testdb.Row { return a.rerun(-time.Minute) },
+		func() testdb.Row { return a.acquire(nil) },
+	} {
 		token := begin()["token"]
 		require.Equal(t, "cancelled", b.cancel(nil))
 		a.release(token, nil)

@@ -41,7 +41,9 @@ func (c caller) rowsRead(work func()) int64 {
 func TestCallsForOneLockReadOnlyItsRows(t *testing.T) {
 	db, a, _ := pair(t)
 	fill(db, "t", 2000)
-	for _, all := range []string{"history(NULL, NULL, 1)", "failures(NULL, NULL, 1)", "skips(NULL, NULL, 1)", "status(NULL, NULL)", "jobs(NULL, NULL)"} {
+	for _, all := range []string{
+		"history(NULL, NULL, 1)", "failures(NULL, NULL, 1)", "skips(NULL, NULL, 1)", "status(NULL, NULL)", "jobs(NULL, NULL)",
+	} {
 		a.Run("CALL proc_dm_" + all) // a plan made for all locks must not be kept
 	}
 	for _, s := range everyCall {
@@ -83,10 +85,13 @@ func TestNewestRunsAreTheHeadOfTheWholeHistory(t *testing.T) {
 		runs := slices.DeleteFunc(slices.Clone(all), func(run testdb.Row) bool {
 			return (filter[0] != nil && filter[0] != run["target_type"]) || (filter[1] != nil && filter[1] != run["target_id"])
 		})
-		failures := slices.DeleteFunc(slices.Clone(runs), func(run testdb.Row) bool { return run["outcome"] == "succeeded" || run["outcome"] == "running" })
+		failures := slices.DeleteFunc(slices.Clone(runs), func(run testdb.Row) bool {
+			return run["outcome"] == "succeeded" || run["outcome"] == "running"
+		})
 		for procedure, want := range map[string][]testdb.Row{"history": runs, "failures": failures} {
 			for _, n := range []int{1, 2, 3, 4, 5, 7, 10, 15, 25, 40, len(want), len(want) + 1} {
-				require.Equal(t, want[:min(n, len(want))], a.Run("CALL proc_dm_"+procedure+"(?, ?, ?)", filter[0], filter[1], n), "%s %v %d", procedure, filter, n)
+				got := a.Run("CALL proc_dm_"+procedure+"(?, ?, ?)", filter[0], filter[1], n)
+				require.Equal(t, want[:min(n, len(want))], got, "%s %v %d", procedure, filter, n)
 			}
 		}
 	}

@@ -30,7 +30,8 @@ func TestExpiryOnlyLetsOthersTakeTheLease(t *testing.T) {
 	token := a.granted()
 	require.Equal(t, "held", b.at(time.Minute - time.Millisecond).acquire(nil)["status"])
 	require.Equal(t, "expired", b.at(time.Hour).status()["state"])
-	require.Equal(t, testdb.Row{"status": "renewed", "cancelled_by": null, "expires_ms": ms(61 * time.Minute), "now_ms": ms(time.Hour)}, a.at(time.Hour).renew(token))
+	require.Equal(t, testdb.Row{"status": "renewed", "cancelled_by": null, "expires_ms": ms(61 * time.Minute), "now_ms": ms(time.Hour)},
+		a.at(time.Hour).renew(token))
 	require.Equal(t, "renewed", a.renew(token)["status"], "even with nothing to change")
 	require.Equal(t, "held", b.acquire(nil)["status"])
 	require.Equal(t, "acquired", b.at(61 * time.Minute).acquire(nil)["status"])

@@ -109,7 +109,9 @@ func answered(t *testing.T, answer func() ([]testdb.Row, error)) testdb.Row {
 	return rows[0]
 }
 
-var tables = []string{"config_log_quartz", "dblock_runs", "dblock_skips", "dblock_nodes", "dblock_node_jobs", "dblock_bookmarks", "dblock_cells"}
+var tables = []string{
+	"config_log_quartz", "dblock_runs", "dblock_skips", "dblock_nodes", "dblock_node_jobs", "dblock_bookmarks", "dblock_cells",
+}
 
 func dump(db *testdb.Database) (rows []testdb.Row) {
 	for _, table := range tables {

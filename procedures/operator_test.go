@@ -107,7 +107,8 @@ func TestPruneDeletesOnlyWhatIsLongFree(t *testing.T) {
 	run("recent", nil)
 
 	require.Equal(t, "2", a.at(2*time.Hour).Value("CALL proc_dm_prune(3600000)"))
-	require.Equal(t, "expired,held,paused,recent,ticked,x", db.Value("SELECT GROUP_CONCAT(target_id ORDER BY target_id) FROM config_log_quartz"))
+	require.Equal(t, "expired,held,paused,recent,ticked,x",
+		db.Value("SELECT GROUP_CONCAT(target_id ORDER BY target_id) FROM config_log_quartz"))
 	require.Empty(t, db.Rows("SELECT * FROM dblock_runs"))
 }
 

@@ -25,7 +25,8 @@ func TestCallsLeaveNoTraceInAnySession(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := connect(t, testdb.Migrated(t), append(setup, "DO LAST_INSERT_ID(42)", "SET @v_now = 'mine', @v_lock_date = 'mine'")...)
-			const settings = `SHOW SESSION VARIABLES WHERE variable_name REGEXP 'isolation$|read_only$|^(autocommit|time_zone|sql_mode|character_set_|last_insert)'`
+			const settings = `SHOW SESSION VARIABLES
+				WHERE variable_name REGEXP 'isolation$|read_only$|^(autocommit|time_zone|sql_mode|character_set_|last_insert)'`
 			before := c.Run(settings)
 			c.Run("COMMIT AND NO CHAIN")
 			for _, s := range everyCall {
@@ -63,7 +64,8 @@ func TestCallsDoNotChangeTheNextTransactionsIsolation(t *testing.T) {
 func TestColumnsThatUsersHaveAddedAreNotTakenForAnotherTables(t *testing.T) {
 	db, a, _ := pair(t)
 	var columns []string
-	for _, row := range db.Rows(`SELECT column_name AS name FROM information_schema.columns WHERE table_schema = DATABASE() AND LEFT(column_name, 7) <> 'dblock_'
+	for _, row := range db.Rows(`SELECT column_name AS name FROM information_schema.columns
+		WHERE table_schema = DATABASE() AND LEFT(column_name, 7) <> 'dblock_'
 		GROUP BY column_name HAVING SUM(table_name = 'config_log_quartz') = 0`) {
 		columns = append(columns, "ADD `"+row["name"]+"` INT")
 	}
@@ -105,7 +107,8 @@ func TestBadArgumentsAreNamedAndChangeNothing(t *testing.T) {
 	db, a, _ := pair(t)
 	calls := []string{
 		"proc_dm_lock('t', 'x', 525601, @until)", "proc_dm_lock('t', 'x', 1e30, @until)",
-		"proc_dm_acquire('t', 'x', 0, NULL, NULL)", "proc_dm_acquire('t', 'x', NULL, NULL, NULL)", "proc_dm_acquire('t', 'x', 31536000001, NULL, NULL)",
+		"proc_dm_acquire('t', 'x', 0, NULL, NULL)", "proc_dm_acquire('t', 'x', NULL, NULL, NULL)",
+		"proc_dm_acquire('t', 'x', 31536000001, NULL, NULL)",
 		"proc_dm_acquire('t', 'x', 1, REPEAT('o', 256), NULL)", "proc_dm_acquire('t', 'x', 1, NULL, REPEAT('r', 256))",
 		"proc_dm_renew('t', 'x', NULL, 1)", "proc_dm_renew('t', 'x', 1, -1)", "proc_dm_renew('t', 'x', 1, 9223372036854775807)",
 		"proc_dm_release('t', 'x', NULL, NULL)", "proc_dm_release('t', 'x', 1, -1)", "proc_dm_release('t', 'x', 1, 31536000001)",

@@ -29,7 +29,8 @@ func TestSchemaPageShowsTheTablesThatTheMigrationsLeave(t *testing.T) {
 func tablesOf(db *testdb.Database) string {
 	var statements []string
 	for _, table := range db.Rows(`SELECT table_name AS name, engine AS engine, table_collation AS collated, table_comment AS about
-		FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name <> 'dblock_migrations' ORDER BY CAST(table_name AS BINARY)`) {
+		FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name <> 'dblock_migrations'
+		ORDER BY CAST(table_name AS BINARY)`) {
 		lines := append(columnsOf(db, table["name"]), keysOf(db, table["name"])...)
 		statements = append(statements, fmt.Sprintf("CREATE TABLE %s (\n  %s\n) ENGINE = %s COLLATE %s\n  COMMENT %s;\n",
 			table["name"], strings.Join(lines, ",\n  "), table["engine"], table["collated"], quoted(table["about"])))
@@ -38,7 +39,8 @@ func tablesOf(db *testdb.Database) string {
 }
 
 func columnsOf(db *testdb.Database, table string) (lines []string) {
-	columns := db.Rows(`SELECT column_name AS name, column_type AS type, is_nullable AS nullable, column_default AS value, column_comment AS about
+	columns := db.Rows(`SELECT column_name AS name, column_type AS type, is_nullable AS nullable, column_default AS value,
+		column_comment AS about
 		FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ? ORDER BY ordinal_position`, table)
 	width := 0
 	for _, column := range columns {
@@ -67,7 +69,8 @@ func columnsOf(db *testdb.Database, table string) (lines []string) {
 }
 
 func keysOf(db *testdb.Database, table string) (lines []string) {
-	for _, key := range db.Rows(`SELECT IF(index_name = 'PRIMARY', 'PRIMARY KEY', CONCAT(IF(MAX(non_unique), '', 'UNIQUE '), 'KEY ', index_name)) AS name,
+	for _, key := range db.Rows(`SELECT IF(index_name = 'PRIMARY', 'PRIMARY KEY',
+		CONCAT(IF(MAX(non_unique), '', 'UNIQUE '), 'KEY ', index_name)) AS name,
 		GROUP_CONCAT(column_name ORDER BY seq_in_index SEPARATOR ', ') AS parts FROM information_schema.statistics
 		WHERE table_schema = DATABASE() AND table_name = ? GROUP BY index_name ORDER BY index_name <> 'PRIMARY', index_name`, table) {
 		lines = append(lines, key["name"]+" ("+key["parts"]+")")
