@@ -24,7 +24,8 @@ func TestMain(m *testing.M) {
 	}
 	code := testdb.Main(m)
 	// Docker's client keeps connections of its own.
-	if err := goleak.Find(goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"), goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop")); err != nil {
+	const docker = "net/http.(*persistConn)"
+	if err := goleak.Find(goleak.IgnoreAnyFunction(docker+".readLoop"), goleak.IgnoreAnyFunction(docker+".writeLoop")); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
 	}
@@ -69,32 +70,50 @@ func (f fixture) proxied() (*testdb.Proxy, *dblock.Client) {
 	return proxy, f.client(proxy.Database)
 }
 
-// severable opens a pool on which sever makes the open connections lose all that is sent, with no reset to say so.
-func (f fixture) severable() (db *sql.DB, sever func()) {
-	var era atomic.Int64
+// dialing opens a pool that calls dialed for each new connection. Its result says whether a write there gets through.
+func (f fixture) dialing(dialed func() (passes func() bool)) *sql.DB {
 	config := f.app.Config.Clone()
 	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)
-		born := era.Load()
-		return mortal{conn, func() bool { return era.Load() > born }}, err
+		return lossy{conn, dialed()}, err
 	}
 	connector, err := mysql.NewConnector(config)
 	require.NoError(f.t, err)
-	db = sql.OpenDB(connector)
+	db := sql.OpenDB(connector)
 	f.t.Cleanup(func() { testdb.Close(f.t, db) })
+	return db
+}
+
+type lossy struct {
+	net.Conn
+	passes func() bool
+}
+
+func (l lossy) Write(p []byte) (int, error) {
+	if !l.passes() {
+		return len(p), nil
+	}
+	return l.Conn.Write(p)
+}
+
+// severable opens a pool on which sever makes the open connections lose all that is sent, with no reset to say so.
+func (f fixture) severable() (db *sql.DB, sever func()) {
+	var era atomic.Int64
+	db = f.dialing(func() func() bool {
+		born := era.Load()
+		return func() bool { return era.Load() == born }
+	})
 	return db, func() { era.Add(1) }
 }
 
-type mortal struct {
-	net.Conn
-	dead func() bool
-}
-
-func (m mortal) Write(p []byte) (int, error) {
-	if m.dead() {
-		return len(p), nil
+// openIdle leaves n connections idle in the pool.
+func openIdle(t *testing.T, db *sql.DB, n int) {
+	if n > 0 {
+		conn, err := db.Conn(t.Context())
+		require.NoError(t, err)
+		openIdle(t, db, n-1)
+		require.NoError(t, conn.Close())
 	}
-	return m.Conn.Write(p)
 }
 
 func (f fixture) stored(column string) string {
