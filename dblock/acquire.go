@@ -117,7 +117,9 @@ func (cl *claim) ask(ctx context.Context) (*Lease, error) {
 	}
 	s := cl.settings
 	call := cl.Call(wire.Millis(s.ttl), wire.Text(s.owner), wire.Text(cl.id))
-	a, result, err := wire.QueryRow(ctx, cl.client.pool, call, cl.key.policy(s.ttl), func(r wire.Row) (a answer, err error) {
+	policy := cl.key.policy(s.ttl)
+	policy.CheckSchema = true
+	a, result, err := wire.QueryRow(ctx, cl.client.pool, call, policy, func(r wire.Row) (a answer, err error) {
 		columns := []any{&a.status, &a.token, &a.expires, &a.owner, &a.now}
 		if cl.Zone != nil {
 			columns = append(columns, &a.attempt, &a.tick, &a.tickOutcome)

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/bridge"
 )
 
 func TestDoReleasesOnEveryPath(t *testing.T) {
@@ -137,6 +138,7 @@ func TestCancelledRunIsToldWhoAndKeepsItsLeaseUntilItStops(t *testing.T) {
 			if ttl := dblock.WithTTL(3 * time.Second); tick {
 				err = f.locks.DoTick(t.Context(), key, someTick, job, ttl, dblock.WithAttempts(3))
 				require.Equal(t, []string{"failed"}, f.history())
+				require.Equal(t, "cancelled by ann: context canceled", f.store.Rows("CALL proc_dm_history('t', 'x', 1)")[0]["detail"])
 			} else {
 				err = f.locks.Do(t.Context(), key, job, ttl)
 			}
@@ -145,4 +147,31 @@ func TestCancelledRunIsToldWhoAndKeepsItsLeaseUntilItStops(t *testing.T) {
 			require.Equal(t, "free", f.stored("state"))
 		})
 	}
+}
+
+// overrun returns once a stall has cost the job its context, though nobody has taken the lock.
+func (f fixture) overrun(ctx context.Context) {
+	end := stallRow(f, key)
+	<-ctx.Done()
+	end()
+	require.ErrorIs(f.t, context.Cause(ctx), dblock.ErrLost)
+}
+
+func TestCancelReachesAJobThatGoesOnAfterAStall(t *testing.T) {
+	f := setUp(t)
+	require.ErrorIs(t, f.locks.Do(t.Context(), key, func(ctx context.Context, lease *dblock.Lease) error {
+		f.overrun(ctx)
+		f.store.Run("CALL proc_dm_cancel('t', 'x', 'ann')")
+		require.Eventually(t, func() bool { return bridge.Cancellation(lease).Err() != nil }, patience, 10*time.Millisecond)
+		return errors.New("it stopped")
+	}, dblock.WithTTL(2*time.Second)), dblock.ErrCancelled)
+}
+
+func TestJobThatEndsItsOwnLeaseLateHasTheDatabasesWordThatItStood(t *testing.T) {
+	f := setUp(t)
+	require.NoError(t, f.locks.DoTick(t.Context(), key, someTick, func(ctx context.Context, lease *dblock.Lease) error {
+		f.overrun(ctx)
+		return lease.End(t.Context(), nil)
+	}, dblock.WithTTL(2*time.Second)))
+	require.Equal(t, []string{"succeeded"}, f.history())
 }

@@ -1,6 +1,7 @@
 package dblock_test
 
 import (
+	"bytes"
 	"context"
 	"testing"
 	"time"
@@ -103,7 +104,7 @@ func TestAttemptThatArrivesAfterItsLeaseHasEndedIsNotGranted(t *testing.T) {
 	proxy, locks := f.proxied()
 	var late string
 	proxy.SetRule(func(request []byte) testdb.Fault {
-		if late != "" || string(request[min(5, len(request)):min(9, len(request))]) != "CALL" {
+		if late != "" || !bytes.Contains(request, []byte("proc_dm_acquire")) {
 			return 0
 		}
 		late = string(request[5:])

@@ -44,7 +44,7 @@ func (f fixture) longList() {
 	f.store.Run("INSERT INTO ten VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)")
 	f.store.Run("DROP PROCEDURE proc_dm_status")
 	f.store.Run(`CREATE PROCEDURE proc_dm_status(a TEXT, b TEXT)
-		SELECT 't', REPEAT('x', 8000), 'free' FROM ten a, ten b, ten c, ten d`)
+		SELECT 't', REPEAT('x', 8000), 'free', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM ten a, ten b, ten c, ten d`)
 }
 
 func TestEachStopsWhenItsCallerDoes(t *testing.T) {

@@ -144,7 +144,7 @@ func TestWaitThatRunsOutNamesTheLockAndItsHolder(t *testing.T) {
 func TestEachLeaseCallIsOneRoundTrip(t *testing.T) {
 	f := setUp(t)
 	proxy, locks := f.proxied()
-	require.NoError(t, proxy.Ping())
+	require.NoError(t, locks.Do(t.Context(), key, nothing)) // the first call also learns the database, and checks its schema
 	before := proxy.Requests()
 	lease, err := locks.Acquire(t.Context(), key)
 	require.NoError(t, err)

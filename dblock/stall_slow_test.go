@@ -3,6 +3,7 @@
 package dblock_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -33,5 +34,29 @@ func TestSlowBackupAcrossATickCostsNoAttempt(t *testing.T) {
 	require.Len(t, runs, 5)
 	for _, run := range runs {
 		require.Equal(t, "succeeded 1", run["outcome"]+" "+run["attempt"])
+	}
+}
+
+func TestSlowClientThatOnlyLocksRecoversFromAStall(t *testing.T) {
+	f := setUp(t)
+	proxy, locks := f.proxied()
+	pair := func(key dblock.Key) (requests int) {
+		before := proxy.Requests()
+		lock, err := locks.Lock(t.Context(), key, time.Minute)
+		require.NoError(t, err)
+		require.NoError(t, lock.Unlock(t.Context()))
+		require.Eventually(t, func() bool { return proxy.Stats().InUse == 0 }, patience, time.Millisecond)
+		return proxy.Requests() - before
+	}
+	pair(key)
+	usual := pair(key)
+
+	end := stallRow(f, key)
+	_, err := locks.Lock(t.Context(), key, time.Minute)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	end()
+	require.Greater(t, pair(numbered(0)), usual)
+	for deadline := time.Now().Add(patience); pair(numbered(0)) > usual; time.Sleep(time.Second) {
+		require.True(t, time.Now().Before(deadline), "it is still in slow mode")
 	}
 }

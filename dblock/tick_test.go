@@ -11,6 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/bridge"
+	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
 func failing(context.Context, *dblock.Lease) error { return errors.New("it failed") }
@@ -85,4 +87,47 @@ func TestNodesThatFireAtDifferentTimesRunEachTickOnce(t *testing.T) {
 	}
 	require.NoError(t, nodes.Wait())
 	require.Equal(t, "30 30", f.store.Value("SELECT CONCAT(COUNT(*), ' ', COUNT(DISTINCT n)) FROM ledger"))
+}
+
+func TestTickComesInTheZoneThatItWasGivenIn(t *testing.T) {
+	f := setUp(t)
+	shanghai := time.FixedZone("CST", 8*60*60)
+	first := time.Date(2026, time.March, 1, 2, 0, 0, 0, shanghai)
+	require.Error(t, f.locks.DoTick(t.Context(), key, first.UTC(), failing, dblock.WithAttempts(2)))
+
+	var days []string
+	require.NoError(t, f.locks.DoTick(t.Context(), key, first.AddDate(0, 0, 1), func(_ context.Context, lease *dblock.Lease) error {
+		require.False(t, lease.Triggered())
+		days = append(days, lease.Tick().Format(time.DateOnly))
+		return nil
+	}))
+	require.Equal(t, []string{"2026-03-01", "2026-03-02"}, days, "the unfinished tick too")
+}
+
+func TestTriggeredRunHasItsStartAsItsTickAndUsesNoneUp(t *testing.T) {
+	f := setUp(t)
+	locks, zone := f.client(f.app.With("timestamp=2000000000")), time.FixedZone("CST", 8*60*60)
+	var ticks []time.Time
+	job := func(_ context.Context, lease *dblock.Lease) error {
+		require.Equal(t, !lease.Tick().IsZero(), lease.Triggered())
+		ticks = append(ticks, lease.Tick())
+		return nil
+	}
+	require.NoError(t, locks.DoTick(t.Context(), key, time.Time{}, job, bridge.Triggered(zone)))
+	require.NoError(t, locks.DoTick(t.Context(), key, time.Time{}, job))
+	require.Equal(t, []time.Time{time.Unix(2000000000, 0).In(zone), {}}, ticks)
+	require.Equal(t, testdb.Null, f.stored("last_tick_ms"))
+}
+
+func TestDoneSaysWhetherTheTickSucceeded(t *testing.T) {
+	f := setUp(t)
+	require.NoError(t, f.locks.DoTick(t.Context(), key, time.UnixMilli(1000), nothing))
+	require.Error(t, f.locks.DoTick(t.Context(), key, time.UnixMilli(2000), failing))
+	require.NoError(t, f.locks.DoTick(t.Context(), key, time.UnixMilli(4000), nothing))
+	for tick, superseded := range map[int64]bool{1000: false, 2000: true, 3000: true, 4000: false} {
+		refusal, refused := errors.AsType[*dblock.Refusal](f.locks.DoTick(t.Context(), key, time.UnixMilli(tick), nothing))
+		require.True(t, refused)
+		require.Equal(t, dblock.ErrDone, refusal.Reason)
+		require.Equal(t, superseded, refusal.Superseded, tick)
+	}
 }

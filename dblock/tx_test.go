@@ -1,7 +1,6 @@
 package dblock_test
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"database/sql"
@@ -104,26 +103,20 @@ func TestTxDoesNotHangOnASilentConnection(t *testing.T) {
 	t.Parallel()
 	failure := errors.New("it failed")
 	for name, c := range map[string]struct {
-		silent int // which ROLLBACK
+		silent string
 		result error
-	}{"rollback": {1, failure}, "the driver's rollback": {2, failure}, "after the commit": {1, nil}} {
+	}{"before the rollback": {"completion_type", failure}, "rollback": {"ROLLBACK", failure}, "after the commit": {"NO CHAIN", nil}} {
 		t.Run(name, func(t *testing.T) {
 			f := setUp(t)
-			proxy, locks := f.proxied()
-			lease, err := locks.Acquire(t.Context(), key)
+			proxy := f.app.With("completion_type=1").Proxy()
+			lease, err := f.client(proxy.Database).Acquire(t.Context(), key)
 			require.NoError(t, err)
-			proxy.SetRule(func(request []byte) testdb.Fault {
-				if bytes.Contains(request, []byte("ROLLBACK")) {
-					if c.silent--; c.silent == 0 {
-						return testdb.Silence
-					}
-				}
-				return 0
-			})
+			sent := proxy.Inject(c.silent, testdb.Silence)
 			done := make(chan error, 1)
 			go func() { done <- lease.Tx(t.Context(), func(tx *sql.Tx) error { return cmp.Or(write(tx), c.result) }) }()
 			require.Eventually(t, func() bool { return len(done) > 0 }, patience, 10*time.Millisecond)
 			require.Equal(t, c.result, <-done)
+			<-sent
 			require.Zero(t, proxy.Stats().InUse)
 			require.Equal(t, c.result == nil, f.ledger() == 1)
 		})

@@ -65,7 +65,7 @@ func (p *Pool) noteAnswer(r *request, sent time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.failure = nil
-	wrote := r.hasPriority() || r.Kind == Background // a claim can be refused without a write
+	wrote := r.Kind != Ordinary && r.Kind != TextRead // an ordinary call, such as a claim, can be answered without a write
 	p.abandoned = slices.DeleteFunc(p.abandoned, func(c abandonedCall) bool {
 		ahead := c.row == r.Row && (wrote || c.procedure == r.call.Procedure)
 		return ahead || (wrote && sent.Sub(c.since) > maxLinger)
@@ -95,9 +95,12 @@ func (p *Pool) slowDown() {
 	p.slowUntil = time.Now().Add(2 * shortWaitLimit)
 }
 
-// inSlowMode reports whether every write should shorten its lock waits.
+// inSlowMode reports whether every write should shorten its lock waits: a call was late, or abandoned, a short while ago.
 func (p *Pool) inSlowMode() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.abandoned) > 0 || time.Now().Before(p.slowUntil)
+	if n := len(p.abandoned); n > 0 && time.Since(p.abandoned[n-1].since) < maxLinger {
+		return true
+	}
+	return time.Now().Before(p.slowUntil)
 }

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"database/sql/driver"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -31,8 +32,10 @@ type attempt struct {
 	hangUp context.CancelFunc
 	// watchdog calls giveUp after timeout.
 	watchdog *time.Timer
-	// broken is set if the connection must not be used again, and gotRows once a row has come.
-	broken, gotRows bool
+	// checked is set if the connection has just shown that it lives, and broken if it must not be used again.
+	checked, broken bool
+	// called is set if the CALL may have reached its procedure, and gotRows once a row has come.
+	called, gotRows bool
 	// reported is set once the request has had an outcome of this attempt, and abandoned once the pool counts it so.
 	reported, abandoned atomic.Bool
 }
@@ -98,6 +101,9 @@ func (a *attempt) exchange() (o outcome) {
 	defer a.hangUp()
 	if err := a.prepare(ctx); err != nil {
 		a.broken = true
+		if errors.Is(err, context.DeadlineExceeded) {
+			go a.pool.sweep()
+		}
 		return outcome{failure: a.fail(err, NoDoubt)}
 	}
 
@@ -123,7 +129,7 @@ func (a *attempt) exchange() (o outcome) {
 		o.failure = a.pool.classify(a.call.Procedure, errSilent, MayStillRun)
 	default:
 		o.failure = a.fail(err, MayStillRun)
-		if a.Kind == Once && RolledBack(err) { // such a call has one write
+		if undone := a.Kind == Once && RolledBack(err); undone || !a.called { // a Once call has one write
 			o.failure.doubt = NoDoubt
 		}
 		if !a.gotRows && mayLinger(err, time.Since(o.sent), a.conn.shortWaits) {
@@ -142,7 +148,7 @@ func (a *attempt) exchange() (o outcome) {
 	return o
 }
 
-// prepare shortens the session's lock waits if there is a reason to, and fits the timeouts to the connection.
+// prepare fits the timeouts to the connection. If there is a reason to, it shortens the lock waits or pings.
 func (a *attempt) prepare(ctx context.Context) error {
 	shared := a.conn.reserved && a.pool.reservations() > 1
 	neededAgain := shared || (a.conn.reserved && a.Kind != Final)
@@ -157,9 +163,12 @@ func (a *attempt) prepare(ctx context.Context) error {
 	}
 
 	switch {
+	case a.conn.shortWaits:
 	case a.FailOnStall || neededAgain || mayStall:
+		a.checked = true
 		return a.conn.shortenWaits(ctx, a.checkTimeout)
-	case a.streams: // a dead connection must not be waited for as long as a sort
+	case a.repeat || a.streams: // a dead connection must not be waited for as long as a sort
+		a.checked = true
 		return a.conn.ping(ctx, a.checkTimeout)
 	}
 	return nil
@@ -167,6 +176,13 @@ func (a *attempt) prepare(ctx context.Context) error {
 
 // query sends the call, and hands every row to read. Time spent in read does not count towards the timeout.
 func (a *attempt) query(ctx context.Context, read func(Row) error) error {
+	qualifier, err := a.conn.locate(ctx)
+	if err == nil && a.CheckSchema {
+		err = a.conn.checkSchema(ctx, qualifier)
+	}
+	if err != nil {
+		return err
+	}
 	if a.Kind == TextRead {
 		restore, err := a.conn.useUTF8(ctx)
 		if err != nil {
@@ -174,13 +190,21 @@ func (a *attempt) query(ctx context.Context, read func(Row) error) error {
 		}
 		defer func() { a.broken = restore() != nil || a.broken }()
 	}
-	return a.call.each(ctx, a.conn, func(r Row) error {
+
+	err = a.call.each(ctx, a.conn, qualifier, func(r Row) error {
 		a.gotRows = true
 		if a.watchdog.Stop() {
 			defer a.watchdog.Reset(a.timeout)
 		}
 		return read(r)
 	})
+	// The driver says ErrBadConn only of a statement that had no effect: it could not be sent,
+	// or under rejectReadOnly the server was read-only. On a living connection it is the second.
+	a.called = !errors.Is(err, driver.ErrBadConn)
+	if !a.called && a.checked {
+		return errRejected
+	}
+	return err
 }
 
 // giveUp reports that no answer has come, and hangs up as soon as the pool can afford to abandon the call.
@@ -202,6 +226,7 @@ func (a *attempt) giveUp(ctx context.Context) {
 // fail classifies an error, and tells the pool of it. worst is the most doubt that it can leave.
 func (a *attempt) fail(err error, worst Doubt) *Failure {
 	f := a.pool.classify(a.call.Procedure, err, worst)
+	a.pool.relocateAfter(err)
 	if errors.Is(f, ErrRowWait) || errors.Is(f, context.DeadlineExceeded) {
 		a.pool.slowDown()
 	}

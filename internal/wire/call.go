@@ -13,7 +13,7 @@ import (
 // numbers and hexadecimal: that takes one round trip with any DSN, leaves no
 // prepared statement behind, needs no escaping, and means the same in every
 // connection character set.
-type Call struct{ Procedure, SQL string }
+type Call struct{ Procedure, args string }
 
 // An Arg is an argument as SQL.
 type Arg string
@@ -46,16 +46,18 @@ func NewCall(procedure string, args ...Arg) Call {
 	for i, arg := range args {
 		texts[i] = string(arg)
 	}
-	return Call{procedure, "CALL " + procedure + "(" + strings.Join(texts, ",") + ")"}
+	return Call{procedure, "(" + strings.Join(texts, ",") + ")"}
 }
 
 type querier interface {
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
-// each sends the call, and hands every row to read.
-func (c Call) each(ctx context.Context, db querier, read func(Row) error) error {
-	rows, err := db.QueryContext(ctx, c.SQL)
+func ignoreRow(Row) error { return nil }
+
+// each sends the call, and hands every row to read. qualifier goes before the procedure's name.
+func (c Call) each(ctx context.Context, db querier, qualifier string, read func(Row) error) error {
+	rows, err := db.QueryContext(ctx, "CALL "+qualifier+c.Procedure+c.args)
 	if err != nil {
 		return err
 	}
@@ -79,8 +81,7 @@ type Row struct {
 	columns int
 }
 
-// Scan passes over columns that a later schema has added at the end, and
-// leaves alone the targets of those that an earlier schema lacks.
+// Scan passes over columns that a later schema has added at the end, and leaves alone the targets of those that it lacks.
 func (r Row) Scan(into ...any) error {
 	for len(into) < r.columns {
 		into = append(into, new(any))

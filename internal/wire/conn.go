@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"fmt"
 	"time"
 )
 
@@ -14,8 +15,9 @@ type conn struct {
 	// slot is what it has of the pool's slots.
 	slot     int64
 	reserved bool
-	// shortWaits is set once the session's lock waits have been shortened.
-	shortWaits bool
+	// shortWaits is set once the session's lock waits have been shortened from rowWait and tableWait seconds.
+	shortWaits         bool
+	rowWait, tableWait int64
 }
 
 func (c *conn) ping(ctx context.Context, timeout time.Duration) error {
@@ -26,13 +28,21 @@ func (c *conn) ping(ctx context.Context, timeout time.Duration) error {
 
 // shortenWaits has the server give up on a row or a table after shortWait, until the connection is released.
 func (c *conn) shortenWaits(ctx context.Context, timeout time.Duration) error {
-	if c.shortWaits {
-		return nil
+	reading, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	// They are kept here and not in user variables, for which a proxy would tie the connection to one server.
+	err := c.QueryRowContext(reading, "SELECT @@innodb_lock_wait_timeout, @@lock_wait_timeout").Scan(&c.rowWait, &c.tableWait)
+	if err != nil {
+		return err
 	}
 	c.shortWaits = true
+	return c.setWaits(ctx, timeout, 1, 1)
+}
+
+func (c *conn) setWaits(ctx context.Context, timeout time.Duration, row, table int64) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	_, err := c.ExecContext(ctx, "SET @dblock_row_wait = @@innodb_lock_wait_timeout, @dblock_table_wait = @@lock_wait_timeout, innodb_lock_wait_timeout = 1, lock_wait_timeout = 1")
+	_, err := c.ExecContext(ctx, fmt.Sprintf("SET innodb_lock_wait_timeout = %d, lock_wait_timeout = %d", row, table))
 	return err
 }
 
@@ -63,17 +73,19 @@ func (c *conn) release(reusable bool) {
 		return
 	}
 	if reusable && c.shortWaits {
-		ctx, cancel := context.WithTimeout(context.Background(), Moment)
-		defer cancel()
-		_, err := c.ExecContext(ctx, "SET innodb_lock_wait_timeout = @dblock_row_wait, lock_wait_timeout = @dblock_table_wait")
-		reusable = err == nil
+		reusable = c.setWaits(context.Background(), Moment, c.rowWait, c.tableWait) == nil
 	}
+	putBack(c.Conn, reusable)
+	c.freeSlot()
+}
+
+// putBack returns a connection to its *sql.DB, or closes it, which also rolls back whatever it has open.
+func putBack(c *sql.Conn, reusable bool) {
 	if reusable {
 		_ = c.Close()
 	} else {
-		_ = c.Raw(func(any) error { return driver.ErrBadConn }) // which also rolls back whatever it has open
+		_ = c.Raw(func(any) error { return driver.ErrBadConn })
 	}
-	c.freeSlot()
 }
 
 func (c *conn) freeSlot() {

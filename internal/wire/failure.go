@@ -26,7 +26,9 @@ var (
 	// ErrNotStarted means that Lease.Run did not call its job.
 	ErrNotStarted = errors.New("dblock: the job was not started")
 
-	errSilent = fmt.Errorf("%w: the server is silent, or a stalled transaction has the lock's row: run \"dblock doctor\"",
+	errOldSchema = fmt.Errorf("%w: the database's schema is older than this program: run \"dblock migrate up\"", ErrNotInstalled)
+	errRejected  = fmt.Errorf("%w, so rejectReadOnly closed the connection: connect to the primary", ErrReadOnly)
+	errSilent    = fmt.Errorf("%w: the server is silent, or a stalled transaction has the lock's row: run \"dblock doctor\"",
 		context.DeadlineExceeded)
 )
 
@@ -50,6 +52,9 @@ var missingProcedure = regexp.MustCompile(`PROCEDURE (.*)\.proc_dm_\w+`)
 // classify says what an error means for the call. worst is the most doubt that it can leave, given how far the call got.
 func (p *Pool) classify(procedure string, err error, worst Doubt) *Failure {
 	f := &Failure{message: fmt.Sprintf("dblock: %s: %v", procedure, err), causes: []error{err}, doubt: worst}
+	if errors.Is(err, errOldSchema) || errors.Is(err, errRejected) {
+		f.message = err.Error()
+	}
 	if p.worked.Load() {
 		f.Transient = !isPermanent(err)
 	} else {

@@ -25,6 +25,8 @@ type Policy struct {
 	Kind Kind
 	// Row names the row that the call writes, or the first of them. It is empty for a call that only reads.
 	Row string
+	// CheckSchema is for a call that grants. It is not sent to a schema that is too old to take the grant back.
+	CheckSchema bool
 	// FailOnStall has the server wait only a second for a lock. The call then fails with [ErrRowWait], and is not repeated.
 	FailOnStall bool
 	// RetryFor is how long failures are retried, or zero for until the context ends. A stall gets twice as long,

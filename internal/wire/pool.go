@@ -47,6 +47,10 @@ type Pool struct {
 	spares chan *conn
 	// worked is set once any call has succeeded, and utf8 once connections are known to return utf8mb4.
 	worked, utf8 atomic.Bool
+	// qualifier names the database that all calls go to, once that is known: see locate.
+	qualifier atomic.Pointer[string]
+	// schemaChecked is set once checkSchema has passed, and sweeping while sweep runs.
+	schemaChecked, sweeping atomic.Bool
 	// connectTimeout is a time.Duration: see SetConnectTimeout.
 	connectTimeout atomic.Int64
 	// tasks counts the functions that Go has running.
@@ -136,6 +140,30 @@ func (p *Pool) enter(ctx context.Context, q queue) (leave func(), err error) {
 		return nil, err
 	}
 	return func() { p.queues[q].Release(weight) }, nil
+}
+
+// sweep pings all of db's idle connections at once, and closes those that do not answer.
+// When one has died without a reset the others often have, and a lease cannot wait to find that out one by one.
+func (p *Pool) sweep() {
+	if p.sweeping.Swap(true) {
+		return
+	}
+	defer p.sweeping.Store(false)
+	ctx, cancel := context.WithTimeout(context.Background(), shortWaitLimit)
+	defer cancel()
+	var idle []*sql.Conn
+	for limit := p.db.Stats().Idle; len(idle) < limit && p.db.Stats().Idle > 0; {
+		c, err := p.db.Conn(ctx)
+		if err != nil {
+			break
+		}
+		idle = append(idle, c)
+	}
+	var pings sync.WaitGroup
+	for _, c := range idle {
+		pings.Go(func() { putBack(c, c.PingContext(ctx) == nil) })
+	}
+	pings.Wait()
 }
 
 // take takes a connection from db. A free one is waited for as long as ctx lasts,

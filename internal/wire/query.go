@@ -39,7 +39,7 @@ func QueryRow[T any](ctx context.Context, p *Pool, call Call, policy Policy, rea
 func Exec[T any](ctx context.Context, p *Pool, call Call, policy Policy, then func(context.Context, *sql.Conn) (T, error)) (T, error) {
 	answer, _, err := p.send(ctx, &request{Policy: policy, call: call, do: func(ctx context.Context, a *attempt) (any, error) {
 		a.broken = true // until the end, since a failure may leave a transaction open
-		if err := a.query(ctx, func(Row) error { return nil }); err != nil {
+		if err := a.query(ctx, ignoreRow); err != nil {
 			return nil, err
 		}
 		value, err := then(ctx, a.conn.Conn)

@@ -3,6 +3,7 @@ package wire
 import (
 	"cmp"
 	"context"
+	"database/sql/driver"
 	"errors"
 	"math"
 	"sync"
@@ -98,6 +99,10 @@ func (r *request) run() (outcome, error) {
 			}
 			if last == nil {
 				failingSince = o.began
+			}
+			// However long it took to meet a deadlock or a bad connection, the next attempt may well meet neither.
+			if RolledBack(o.failure) || errors.Is(o.failure, driver.ErrBadConn) {
+				failingSince = failingSince.Add(time.Since(o.began))
 			}
 			last = o.failure
 			if !r.mayRepeat(o) || time.Since(failingSince) > r.retryFor(last) {

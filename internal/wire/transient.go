@@ -45,8 +45,8 @@ func MayPass(err error) bool {
 		refusedTLS := op.Op == "remote error" || op.Op == "local error" // crypto/tls exports no type for an alert
 		return !badAddress && !badNetwork && !refusedTLS
 	}
-	lost := []error{context.DeadlineExceeded, driver.ErrBadConn, mysql.ErrInvalidConn, io.EOF, io.ErrUnexpectedEOF}
-	return slices.ContainsFunc(lost, func(target error) bool { return errors.Is(err, target) })
+	passes := []error{errRejected, errOldSchema, context.DeadlineExceeded, driver.ErrBadConn, mysql.ErrInvalidConn, io.EOF, io.ErrUnexpectedEOF}
+	return slices.ContainsFunc(passes, func(target error) bool { return errors.Is(err, target) })
 }
 
 // isPermanent reports whether an error on a pool that has worked will come again, however long one waits.

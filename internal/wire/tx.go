@@ -1,10 +1,13 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"fmt"
+	"io"
 	"sync"
 	"time"
 )
@@ -54,13 +57,13 @@ func (p *Pool) Begin(ctx context.Context, row string, limit time.Duration) (_ *T
 		return nil, err
 	}
 	t.began = time.Now()
-	t.unwatch = context.AfterFunc(ctx, func() { _ = t.end(ctx, "") })
+	t.unwatch = context.AfterFunc(ctx, func() { _ = t.end(ctx, t.Rollback) })
 	return t, nil
 }
 
-// Guard makes a call in a transaction, and passes over its answer.
+// Guard makes a call in a transaction, whichever database that is using, and passes over its answer.
 func (p *Pool) Guard(ctx context.Context, tx *sql.Tx, call Call) error {
-	err := call.each(ctx, tx, func(Row) error { return nil })
+	err := call.each(ctx, tx, *cmp.Or(p.qualifier.Load(), new(string)), ignoreRow)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errSilent
 	}
@@ -70,12 +73,12 @@ func (p *Pool) Guard(ctx context.Context, tx *sql.Tx, call Call) error {
 	return nil
 }
 
-// Commit commits. It returns sql.ErrTxDone if the transaction had been aborted.
+// Commit commits. The error wraps sql.ErrTxDone if the transaction was aborted before COMMIT was sent.
 func (t *Tx) Commit(ctx context.Context) error {
 	if !t.unwatch() {
 		return sql.ErrTxDone
 	}
-	return t.end(ctx, "COMMIT AND NO CHAIN NO RELEASE")
+	return t.end(ctx, t.Tx.Commit)
 }
 
 // Close rolls back, unless the transaction has ended. If that takes more than
@@ -84,37 +87,65 @@ func (t *Tx) Close() {
 	t.unwatch()
 	ctx, cancel := context.WithTimeout(context.Background(), Moment)
 	defer cancel()
-	_ = t.end(ctx, "ROLLBACK AND NO CHAIN NO RELEASE")
+	_ = t.end(ctx, t.Rollback)
 }
 
-// end sends the statement that ends the transaction, or hangs up if ctx has ended.
-func (t *Tx) end(ctx context.Context, statement string) (err error) {
+// end calls finish, which is the driver's Commit or Rollback, and gives the connection back. It hangs up if ctx ends.
+func (t *Tx) end(ctx context.Context, finish func() error) (err error) {
 	t.once.Do(func() {
-		ctx, cut := context.WithCancel(ctx)
-		defer cut()
-		// The driver heeds a query's context until its rows are closed. So they
-		// stay open over Rollback, which is the only way to be rid of a sql.Tx.
-		var rows driver.Rows
-		if err = ctx.Err(); err == nil {
-			err = errors.New("the connection is closed, or is not one of go-sql-driver/mysql")
-			_ = t.conn.Raw(func(conn any) error {
-				if querier, ok := conn.(driver.QueryerContext); ok {
-					rows, err = querier.QueryContext(ctx, statement, nil)
-				}
-				return nil // on ErrBadConn, Raw would wait for the transaction to end
-			})
+		rows, chains, unwatched := t.watch(ctx)
+		if unwatched != nil {
+			err = fmt.Errorf("%w: %w", sql.ErrTxDone, unwatched)
+		} else {
+			err = finish()
 		}
-		if err != nil && t.hangUp() && t.conn.slot > 0 && mayLinger(err, time.Since(t.began), false) {
-			t.conn.pool.abandon("", t.row)
+		if err != nil {
+			t.abort(err)
+			return
 		}
-		defer time.AfterFunc(Moment, cut).Stop()
-		clean := t.Rollback() == nil && err == nil
-		if err == nil {
-			clean = t.conn.Raw(func(any) error { return rows.Close() }) == nil && clean
+		reusable := t.conn.Raw(func(any) error { return rows.Close() }) == nil
+		if reusable && chains { // the driver's bare COMMIT or ROLLBACK has opened another transaction, or ended the session
+			limited, cancel := context.WithTimeout(ctx, Moment)
+			defer cancel()
+			_, unended := t.conn.ExecContext(limited, "COMMIT AND NO CHAIN NO RELEASE")
+			reusable = unended == nil
 		}
-		t.conn.release(clean && ctx.Err() == nil)
+		t.conn.release(reusable && ctx.Err() == nil)
 	})
 	return err
+}
+
+// watch has the driver hang up if ctx ends before rows is closed. It heeds a query's context for that long, even once
+// the rows have been read. The query asks whether completion_type gives COMMIT and ROLLBACK a further effect.
+func (t *Tx) watch(ctx context.Context) (rows driver.Rows, chains bool, err error) {
+	if ctx.Err() != nil {
+		return nil, false, ctx.Err()
+	}
+	err = errors.New("the connection is closed, or is not one of go-sql-driver/mysql")
+	_ = t.conn.Raw(func(conn any) error {
+		if querier, ok := conn.(driver.QueryerContext); ok {
+			rows, err = querier.QueryContext(ctx, "SELECT @@completion_type", nil)
+		}
+		for value := make([]driver.Value, 1); err == nil; {
+			if err = rows.Next(value); err == nil {
+				chains = fmt.Sprintf("%s", value[0]) != "NO_CHAIN"
+			}
+		}
+		return nil // on ErrBadConn, Raw would wait for the transaction to end
+	})
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return rows, chains, err
+}
+
+// abort closes the connection after err, and leaves it to the server to roll back.
+func (t *Tx) abort(err error) {
+	if t.hangUp() && t.conn.slot > 0 && mayLinger(err, time.Since(t.began), false) {
+		t.conn.pool.abandon("", t.row)
+	}
+	_ = t.Rollback() // which is the only way to be rid of a sql.Tx
+	t.conn.release(false)
 }
 
 // hangUp closes the socket, after which nothing on the connection can block.
