@@ -131,7 +131,10 @@ func (f *tickFlag) Set(text string) error {
 	if f.Last = text == "last"; f.Last {
 		return nil
 	}
-	return f.timeFlag.Set(text)
+	if err := f.timeFlag.Set(text); err != nil {
+		return fmt.Errorf(`%w, or "last"`, err)
+	}
+	return nil
 }
 
 // parseMatch reads the optional NAME or TYPE/ of a listing.

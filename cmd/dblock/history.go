@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"math"
 	"os"
 	"strconv"
 
@@ -30,7 +31,7 @@ type runJSON struct {
 
 func (a *app) historyCommand() *cobra.Command {
 	var asJSON, failed, skipped bool
-	var limit uint32
+	limit := defaultHistoryLimit
 	cmd := &cobra.Command{
 		Use:     "history [NAME | TYPE/]",
 		Short:   "Show runs, newest first: when, where, how long and how they ended",
@@ -46,25 +47,25 @@ func (a *app) historyCommand() *cobra.Command {
 			if skipped {
 				what = "skip"
 				count, err = skipListing.Print(os.Stdout, asJSON, func(yield func(fleet.Skip) error) error {
-					return jobs.New(locks).Skips(ctx, match, int(limit), yield)
+					return jobs.New(locks).Skips(ctx, match, limit, yield)
 				})
 			} else {
 				count, err = runListing.Print(os.Stdout, asJSON, func(yield func(dblock.Run) error) error {
-					return each(ctx, match, int(limit), yield)
+					return each(ctx, match, limit, yield)
 				})
 			}
 			switch {
 			case err != nil || asJSON:
 			case count == 0:
 				sayNone(what, match, jobs.New(locks).LockNamesakes(ctx, match))
-			case count == int(limit) && limit == defaultHistoryLimit:
+			case count == limit && limit == defaultHistoryLimit:
 				say("these are the newest %d %ss: -n 0 shows all", limit, what)
 			}
 			return err
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
-	cmd.Flags().Uint32VarP(&limit, "limit", "n", defaultHistoryLimit, "show at most `N` runs, or all for 0")
+	cmd.Flags().VarP(countFlag{&limit, 0, math.MaxInt32}, "limit", "n", "show at most `N` runs, or all for 0")
 	cmd.Flags().BoolVar(&failed, "failed", false, "show only runs that failed or were abandoned")
 	cmd.Flags().BoolVar(&skipped, "skipped", false, "show the ticks that were skipped, and why, in place of runs")
 	cmd.MarkFlagsMutuallyExclusive("failed", "skipped")

@@ -101,9 +101,10 @@ has stopped, so that no second run begins beside it.`,
 func (a *app) pauseCommand() *cobra.Command {
 	var reason string
 	cmd := &cobra.Command{
-		Use:     "pause {NAME | TYPE/}",
-		Short:   "Stop granting a lock, and leave its holder alone",
-		Long:    "Stop granting a lock, and leave its holder alone. TYPE/ pauses the locks that the\ntype has now, and none that are first used later.",
+		Use:   "pause {NAME | TYPE/}",
+		Short: "Stop granting a lock, and leave its holder alone",
+		Long: `Stop granting a lock, and leave its holder alone. TYPE/ pauses the locks that the
+type has now, and none that are first used later.`,
 		Example: "  dblock pause report/daily --reason 'until the audit is over'\n  dblock pause report/",
 		RunE: a.onEachLock(parseNameOrType, func(ctx context.Context, locks *dblock.Client, lock dblock.Status) error {
 			return announce(locks.Pause(ctx, lock.Key, reason), "paused %q\n", lock.Key)

@@ -52,6 +52,7 @@ func TestAMistakeInTheArgumentsIsNamedBeforeConnecting(t *testing.T) {
 		"trigger x --tick 1700000000000 --tick last": "a tick was given already",
 		"jobs --max-run 1h":                          "limits of --check",
 		"jobs --check --max-pause 106752d":           "a number with a unit",
+		"history -n 4294967296":                      "2147483647",
 		"cancel":                                     "the name of one lock",
 		"forget":                                     "TYPE/ for all",
 		"run x --schedule= -- true":                  "cron expression",

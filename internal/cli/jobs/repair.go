@@ -17,10 +17,14 @@ type answer struct {
 	number sql.NullInt64
 }
 
-// operate makes a call that is not repeated if it may have taken effect, since a repeat could hit a later run.
+// once is for a repair. It is not repeated if it may have taken effect, since a repeat could hit a later run.
+func once(key dblock.Key) wire.Policy {
+	return wire.Policy{Row: key.String(), Kind: wire.Once, RetryFor: 3 * time.Second, Timeout: time.Minute}
+}
+
+// operate makes a repair whose answer has a number.
 func (s *Store) operate(ctx context.Context, procedure string, key dblock.Key, more ...wire.Arg) (answer, error) {
-	policy := wire.Policy{Row: key.String(), Kind: wire.Once, RetryFor: 3 * time.Second, Timeout: time.Minute}
-	a, _, err := wire.QueryRow(ctx, s.pool, fleet.Matching(procedure, key, more...), policy, func(r wire.Row) (a answer, err error) {
+	a, _, err := wire.QueryRow(ctx, s.pool, fleet.Matching(procedure, key, more...), once(key), func(r wire.Row) (a answer, err error) {
 		err = r.Scan(&a.status, &a.number)
 		return a, err
 	})
@@ -29,8 +33,12 @@ func (s *Store) operate(ctx context.Context, procedure string, key dblock.Key, m
 
 // Cancel has the holder stop its run. who is for the history.
 func (s *Store) Cancel(ctx context.Context, key dblock.Key, who string) error {
-	a, err := s.operate(ctx, "proc_dm_cancel", key, wire.Text(who))
-	if err == nil && a.status != "cancelled" {
+	call := fleet.Matching("proc_dm_cancel", key, wire.Text(who))
+	status, _, err := wire.QueryRow(ctx, s.pool, call, once(key), func(r wire.Row) (status string, err error) {
+		err = r.Scan(&status)
+		return status, err
+	})
+	if err == nil && status != "cancelled" {
 		return fleet.Refuse("%q is not running, so there is nothing to cancel", key)
 	}
 	return err
