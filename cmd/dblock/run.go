@@ -34,8 +34,8 @@ func (a *app) runCommand() *cobra.Command {
 		Long: `Run a command if this host gets the lock, renew the lock meanwhile, and release it.
 The run is recorded in the lock's history.
 
-If the lock is held or paused, or the tick is done, nothing runs, and only a
-terminal is told why. Otherwise the exit status is the command's, or 124 for a
+If the lock is held or paused, or the tick has succeeded, nothing runs, and only
+a terminal is told why. Otherwise the exit status is the command's, or 124 for a
 timeout, 125 for a lost lock or another failure of dblock's, 126 or 127 for a
 command that cannot be run or found, and 1 for a tick that has not succeeded
 and may not run.

@@ -3,9 +3,11 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -120,6 +122,36 @@ func TestRunWaitsForAServerThatIsAway(t *testing.T) {
 	waiter.await("waiting")
 	proxy.SetDown(false)
 	require.Equal(t, "ran\n", waiter.wait().stdout)
+}
+
+// It is not parallel, since offline_mode would shut every other test out.
+func TestRunKeepsASuccessThroughAShortOutage(t *testing.T) {
+	h := newHost(t).on(testdb.Migrated(t))
+	proxy := h.db.As("EXECUTE").Proxy()
+	user := proxy.Config.User
+	begin, end := "SET GLOBAL offline_mode = ON", "SET GLOBAL offline_mode = OFF"
+	if h.db.MariaDB() {
+		begin, end = "ALTER USER "+user+" ACCOUNT LOCK", "ALTER USER "+user+" ACCOUNT UNLOCK"
+	}
+	holder := h.on(proxy.Database).holdLock("outage", "-c", untilLetGo)
+	t.Cleanup(func() { h.db.Run(end) })
+	h.db.Run(begin)
+	proxy.SetDown(true)
+	proxy.SetDown(false)
+
+	var logins atomic.Int32
+	proxy.SetRule(func(request []byte) testdb.Fault {
+		if bytes.Contains(request, []byte(user)) {
+			logins.Add(1)
+		}
+		return 0
+	})
+	_, err := holder.stdin.WriteString("\n")
+	require.NoError(t, err)
+	require.Eventually(t, func() bool { return logins.Load() > 2 }, patience, 5*time.Millisecond, "it gave up")
+	h.db.Run(end)
+	require.Zero(t, holder.wait().status)
+	require.Equal(t, []string{"succeeded"}, h.runsOf("outage", "outcome"))
 }
 
 func TestCronKeepsToItsConnectionsAndGivesIdleOnesBack(t *testing.T) {
