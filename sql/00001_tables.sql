@@ -1,24 +1,58 @@
--- Creates dblock's tables, or adopts the config_log_quartz of the old recipe.
+-- Creates dblock's tables, or adopts the config_log_quartz of the old recipe, or completes that of sql/lock.
+-- For the lock alone on the old recipe's table, use this file in place of sql/lock's first.
 --
 -- DDL cannot be rolled back, and SQL cannot put back a procedure that it has dropped. So the first
 -- half rehearses the change while the old procedure works, and stops if it meets an obstacle. The
 -- second half drops that procedure, and changes the table in one ALTER. Every step is safe to repeat.
 
 -- +goose Up
+-- The guard, written by "make generate". It fails, with nothing changed, if this or a later migration would do harm.
+SET @dblock_refusal = NULL, @dblock_replaced = '
+  proc_dm_acquire, proc_dm_begin_rerun, proc_dm_begin_run, proc_dm_cancel, proc_dm_end_run, proc_dm_failures,
+  proc_dm_force_unlock, proc_dm_forget, proc_dm_guard, proc_dm_hand_back, proc_dm_history, proc_dm_jobs,
+  proc_dm_judge_rerun, proc_dm_lock, proc_dm_node_account, proc_dm_node_claim, proc_dm_node_declare, proc_dm_node_end,
+  proc_dm_node_look, proc_dm_node_report, proc_dm_nodes, proc_dm_now, proc_dm_pause, proc_dm_prune,
+  proc_dm_release, proc_dm_renew, proc_dm_resume, proc_dm_rights, proc_dm_skips, proc_dm_status,
+  proc_dm_trigger, proc_dm_triggered, proc_dm_unlock,';
+/*!80016 SELECT CONCAT(routine_name, ' was created by root: migrate as an account that has SYSTEM_USER')
+  INTO @dblock_refusal FROM information_schema.routines
+ WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE' AND LOCATE(CONCAT(' ', LOWER(routine_name), ','), CAST(@dblock_replaced AS BINARY))
+   AND definer LIKE 'root@%' AND CURRENT_USER() NOT LIKE 'root@%' AND CURRENT_ROLE() = 'NONE'
+   AND NOT EXISTS (SELECT 1 FROM information_schema.user_privileges
+                    WHERE privilege_type = 'SYSTEM_USER' AND REPLACE(grantee, '''', '') = CURRENT_USER()) LIMIT 1 */;
+SELECT CONCAT(routine_name, ' is a procedure of yours, and dblock needs its name. Create it under another, and drop it')
+  INTO @dblock_refusal FROM information_schema.routines
+ WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE' AND LOCATE(CONCAT(' ', LOWER(routine_name), ','), CAST(@dblock_replaced AS BINARY))
+   AND LOWER(routine_name) <> 'proc_dm_lock'
+   AND NOT (routine_comment LIKE 'dblock schema %' OR sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION' AND collation_connection = 'utf8mb4_unicode_520_ci')
+   AND NOT EXISTS (SELECT 1 FROM information_schema.columns
+                    WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND column_name = 'run_detail') LIMIT 1;
+SET @dblock_replaced = IF(VERSION() LIKE '%MariaDB%', ' proc_dm_lock,', @dblock_replaced);
+SET @dblock_sql = IF((SELECT COUNT(*) = 6 FROM information_schema.columns WHERE table_schema = 'mysql' AND table_name = 'procs_priv'
+                         AND column_name NOT IN ('Grantor', 'Timestamp') AND privileges LIKE '%select%'),
+  'SELECT CONCAT(''the grant on '', routine_name, '' to '', LEFT(CONCAT(user, ''@'', host), 50),
+    '' would be lost. Revoke each such grant, migrate, and grant it again'') INTO @dblock_refusal
+  FROM mysql.procs_priv WHERE db = DATABASE() AND routine_type = ''PROCEDURE'' AND proc_priv <> ''''
+    AND @@automatic_sp_privileges AND CONCAT(user, ''@'', host) <> CURRENT_USER()
+    AND EXISTS (SELECT 1 FROM information_schema.routines r
+                 WHERE r.routine_schema = DATABASE() AND r.routine_name = procs_priv.routine_name)
+    AND LOCATE(CONCAT('' '', LOWER(routine_name), '',''), CAST(@dblock_replaced AS BINARY)) LIMIT 1', 'DO 0');
+PREPARE dblock_choice FROM @dblock_sql;
+EXECUTE dblock_choice;
+DEALLOCATE PREPARE dblock_choice;
+SET @dblock_sql = IFNULL(CONCAT('SELECT `dblock: ', REPLACE(@dblock_refusal, '`', '``'), '`'), 'DO 0');
+PREPARE dblock_choice FROM @dblock_sql;
+EXECUTE dblock_choice;
+DEALLOCATE PREPARE dblock_choice;
+-- End of the guard.
+
 -- Strict, so that nothing is cut short, but without NO_ZERO_DATE: old tables have zero dates.
 SET @dblock_sql_mode = @@sql_mode, @dblock_client = @@character_set_client, @dblock_collation = @@collation_connection;
 SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', character_set_client = utf8mb4, collation_connection = utf8mb4_unicode_520_ci;
 
-SET @dblock_change = '
-    MODIFY id_key       VARCHAR(128) NOT NULL,
-    MODIFY target_type  VARCHAR(128) NOT NULL,
-    MODIFY target_id    VARCHAR(128) NOT NULL,
-    MODIFY lock_date    TIMESTAMP NULL DEFAULT NULL,
-    MODIFY expire_date  TIMESTAMP NULL DEFAULT NULL,
-    MODIFY created_by   VARCHAR(128),
-    MODIFY created_date TIMESTAMP NULL DEFAULT NULL,
-    MODIFY updated_by   VARCHAR(128),
-    MODIFY updated_date TIMESTAMP NULL DEFAULT NULL,
+SET @dblock_recipe_columns = 'id_key,target_type,target_id,lock_date,expire_date,created_by,created_date,updated_by,updated_date',
+  -- The table of sql/lock has these already.
+  @dblock_lock_columns = '
     ADD token             BIGINT NOT NULL DEFAULT 0 COMMENT "Of the latest grant",
     ADD kind              ENUM("classic", "lease") NOT NULL DEFAULT "classic",
     ADD grant_state       ENUM("none", "current", "released") NOT NULL DEFAULT "none" COMMENT "none: never granted, or forced",
@@ -27,8 +61,9 @@ SET @dblock_change = '
     ADD granted_at        DATETIME(6) COMMENT "UTC, as is every column that ends in _at",
     ADD expires_at        DATETIME(6) COMMENT "Others are kept out until then, by the grant or its minimum hold",
     ADD changed_at        DATETIME(6) COMMENT "The last grant, renewal or release",
-    ADD touches           BIGINT NOT NULL DEFAULT 0 COMMENT "Raised by renew and guard, so that they always write",
-    ADD pause_reason      VARCHAR(1024) COMMENT "NULL unless paused",
+    ADD pause_reason      VARCHAR(1024) COMMENT "NULL unless paused",',
+  @dblock_other_columns = '
+    ADD touches           BIGINT NOT NULL DEFAULT 0 COMMENT "Raised by renew and guard, so that they always write" AFTER changed_at,
     ADD last_tick_ms      BIGINT COMMENT "The last tick granted, which the tick_ columns describe",
     ADD tick_attempts     INT NOT NULL DEFAULT 0,
     ADD tick_max_attempts INT NOT NULL DEFAULT 0,
@@ -42,15 +77,12 @@ SET @dblock_change = '
     ADD run_started_at    DATETIME(6),
     ADD run_ended_at      DATETIME(6),
     ADD run_outcome       ENUM("running", "succeeded", "failed"),
-    ADD run_detail        VARCHAR(1024),
-    ADD PRIMARY KEY (target_type, target_id),
-    COMMENT "dblock: one row for each lock. Read it with proc_dm_status",
-    ENGINE = InnoDB, ROW_FORMAT = DYNAMIC, DEFAULT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci',
+    ADD run_detail        VARCHAR(1024),',
   -- A row's name as it will compare, and whether it can be a key.
   @dblock_type = 'CONVERT(q.target_type USING utf8mb4) COLLATE utf8mb4_unicode_520_ci',
   @dblock_id = 'CONVERT(q.target_id USING utf8mb4) COLLATE utf8mb4_unicode_520_ci',
   @dblock_usable = '((CHAR_LENGTH(q.target_type) <= 128 AND CHAR_LENGTH(q.target_id) <= 128) IS TRUE)',
-  @dblock_refusal = NULL, @dblock_errno = NULL, @dblock_surplus = 0;
+  @dblock_refusal = NULL, @dblock_errno = NULL, @dblock_surplus = 0, @dblock_old_text = NULL;
 
 DROP PROCEDURE IF EXISTS dblock_run;
 -- +goose StatementBegin
@@ -90,7 +122,7 @@ CREATE PROCEDURE dblock_plan(p_table VARCHAR(64) CHARACTER SET utf8mb4)
 SQL SECURITY INVOKER
 BEGIN
   DECLARE v_made_up VARCHAR(64) CHARACTER SET utf8mb4;
-  DECLARE v_primary, v_unique TEXT CHARACTER SET utf8mb4;
+  DECLARE v_primary, v_unique, v_retyped TEXT CHARACTER SET utf8mb4;
 
   -- A key that MySQL or this migration made up holds nothing of the user's.
   SELECT MAX(column_name) INTO v_made_up FROM information_schema.columns
@@ -108,7 +140,17 @@ BEGIN
             FROM information_schema.statistics
            WHERE table_schema = DATABASE() AND table_name = p_table AND (non_unique = 0 OR index_name = 'dblock_names')
            GROUP BY index_name) AS its_keys;
-  SET @dblock_alter = CONCAT(@dblock_name_keys, v_primary, @dblock_change);
+
+  -- The recipe's columns get our types, and keep their comments.
+  SELECT GROUP_CONCAT('MODIFY ', LOWER(column_name),
+                      CASE WHEN LOWER(column_name) LIKE '%date' THEN ' TIMESTAMP NULL DEFAULT NULL'
+                           WHEN LOWER(column_name) LIKE '%by' THEN ' VARCHAR(128)'
+                           ELSE ' VARCHAR(128) NOT NULL' END,
+                      ' COMMENT ', QUOTE(column_comment), ', ' SEPARATOR '')
+    INTO v_retyped FROM information_schema.columns
+   WHERE table_schema = DATABASE() AND table_name = p_table AND FIND_IN_SET(LOWER(column_name), CAST(@dblock_recipe_columns AS BINARY));
+  SET @dblock_alter = CONCAT(@dblock_name_keys, v_primary, v_retyped, @dblock_new_columns, ' ADD PRIMARY KEY (target_type, target_id), ',
+    @dblock_comment, ', ENGINE = InnoDB, ROW_FORMAT = DYNAMIC, DEFAULT CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci');
 
   -- @dblock_plain stands in for LIKE, which fails for a table without a key where the server demands one.
   SELECT GROUP_CONCAT('`', REPLACE(column_name, '`', '``'), '`' ORDER BY ordinal_position),
@@ -137,10 +179,10 @@ BEGIN
                     IF(extra = '', '', CONCAT(' ', extra)))) SEPARATOR ', '), ';')
     INTO @dblock_refusal FROM information_schema.columns
    WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz'
-     AND (LOCATE(CONCAT('ADD ', LOWER(column_name), ' '), CAST(@dblock_change AS BINARY)) OR LOWER(column_name) LIKE 'dblock\_%');
+     AND (LOCATE(CONCAT('ADD ', LOWER(column_name), ' '), CAST(@dblock_new_columns AS BINARY)) OR LOWER(column_name) LIKE 'dblock\_%');
 
   -- A foreign key pins a column's type and its index. Moving a row would fail, or delete the rows that refer to it.
-  IF @dblock_refusal IS NULL THEN
+  IF @dblock_refusal IS NULL AND NOT @dblock_lock_only THEN
     SELECT MIN(CONCAT('a foreign key keeps the table from changing. Drop it: ALTER TABLE ',
                       IF(k.table_schema = DATABASE(), '', CONCAT('`', REPLACE(k.table_schema, '`', '``'), '`.')),
                       '`', REPLACE(k.table_name, '`', '``'), '` DROP FOREIGN KEY `', REPLACE(k.constraint_name, '`', '``'), '`;'))
@@ -151,7 +193,7 @@ BEGIN
             SELECT table_schema, table_name, constraint_name, referenced_column_name, TRUE FROM information_schema.key_column_usage
              WHERE referenced_table_schema = DATABASE() AND referenced_table_name = 'config_log_quartz') AS k
      WHERE k.inward AND @dblock_surplus > 0
-        OR LOCATE(CONCAT('MODIFY ', LOWER(k.ours), ' '), CAST(@dblock_change AS BINARY))
+        OR FIND_IN_SET(LOWER(k.ours), CAST(@dblock_recipe_columns AS BINARY))
         OR EXISTS (SELECT 1 FROM information_schema.statistics
                     WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND seq_in_index = 1 AND HEX(column_name) = HEX(k.ours)
                       AND LOCATE(CONCAT('`', index_name, '`'), CAST(@dblock_name_keys AS BINARY)));
@@ -165,6 +207,81 @@ BEGIN
         'dblock_set_aside lacks a column of config_log_quartz. Move it away: ALTER TABLE dblock_set_aside RENAME TO old_set_aside;';
       CALL dblock_run(CONCAT('DO EXISTS (SELECT ', @dblock_columns, ' FROM dblock_set_aside)'));
     END;
+  END IF;
+END;
+-- +goose StatementEnd
+
+DROP PROCEDURE IF EXISTS dblock_read_old_lock;
+-- +goose StatementBegin
+-- dblock_read_old_lock refuses a proc_dm_lock whose callers would get another lock from ours than they do now.
+-- It leaves that procedure's text in @dblock_old_text, if this account may read it. It never calls it.
+CREATE PROCEDURE dblock_read_old_lock()
+SQL SECURITY INVOKER
+reading: BEGIN
+  DECLARE v_body, v_parameters, v_duration, v_rest, v_code, v_closer LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin;
+  DECLARE v_units TEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin DEFAULT '(microsecond|second|hour|day|week|month|quarter|year)';
+  DECLARE v_found, v_as_recipe, v_other_unit BOOLEAN;
+  DECLARE v_at INT;
+
+  -- Ours have a stamp or, in schema version 2, this mode and this collation.
+  SELECT COUNT(*), NULLIF(MAX(routine_definition), '') INTO v_found, v_body FROM information_schema.routines
+   WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE' AND LOWER(routine_name) = 'proc_dm_lock'
+     AND routine_comment NOT LIKE 'dblock schema %'
+     AND NOT (sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION' AND collation_connection = 'utf8mb4_unicode_520_ci');
+  IF NOT v_found THEN LEAVE reading; END IF;
+
+  -- Their names and widths are free, unless the names show that the id comes before the type.
+  SELECT COUNT(*) = 4 AND MIN(CASE ordinal_position
+           WHEN 1 THEN parameter_mode = 'IN' AND character_set_name IS NOT NULL AND RIGHT(LOWER(parameter_name), 3) <> '_id'
+           WHEN 2 THEN parameter_mode = 'IN' AND character_set_name IS NOT NULL AND RIGHT(LOWER(parameter_name), 4) <> 'type'
+           WHEN 3 THEN parameter_mode = 'IN' AND numeric_precision IS NOT NULL
+           ELSE parameter_mode = 'OUT' AND data_type IN ('timestamp', 'datetime') END),
+         GROUP_CONCAT(parameter_mode, ' ', parameter_name, ' ', CONVERT(dtd_identifier USING utf8mb4) ORDER BY ordinal_position SEPARATOR ', '),
+         MAX(IF(ordinal_position = 3, LOWER(parameter_name), NULL))
+    INTO v_as_recipe, v_parameters, v_duration FROM information_schema.parameters
+   WHERE specific_schema = DATABASE() AND routine_type = 'PROCEDURE' AND LOWER(specific_name) = 'proc_dm_lock';
+  IF NOT v_as_recipe THEN
+    SET @dblock_refusal = CONCAT('the old proc_dm_lock has other parameters than ours (type, id, minutes, OUT expiry). ',
+                                 'Save its text, change its callers, and DROP PROCEDURE proc_dm_lock;');
+    LEAVE reading;
+  END IF;
+
+  IF v_body IS NULL THEN
+    SET v_other_unit = v_duration REGEXP 'sec|hour|day|milli|_ms$';
+  ELSE
+    -- information_schema takes the escapes out of strings, so "dblock migrate up" supplies SHOW CREATE PROCEDURE.
+    SET @dblock_old_text = CONCAT('CREATE PROCEDURE proc_dm_lock(', v_parameters, ')\n', v_body);
+    IF @dblock_shown <> '' THEN SET @dblock_old_text = @dblock_shown; END IF;
+
+    -- The code without its comments, and with one space around each word.
+    SET v_rest = LOWER(v_body), v_code = ' ';
+    WHILE v_rest <> '' DO
+      SET v_at = LEAST(LOCATE('/*', CONCAT(v_rest, '/*')), LOCATE('-- ', CONCAT(v_rest, '-- ')), LOCATE('#', CONCAT(v_rest, '#'))),
+          v_code = CONCAT(v_code, LEFT(v_rest, v_at - 1), ' '),
+          v_closer = IF(MID(v_rest, v_at, 1) = '/', '*/', '\n'),
+          v_rest = SUBSTRING(v_rest, LOCATE(v_closer, CONCAT(v_rest, ' ', v_closer), v_at) + CHAR_LENGTH(v_closer));
+    END WHILE;
+    SET v_code = REPLACE(REPLACE(REPLACE(REPLACE(v_code, '\n', ' '), '\r', ' '), '\t', ' '), '`', ' '),
+        v_code = REPLACE(REPLACE(REPLACE(REPLACE(v_code, '(', ' ( '), ')', ' ) '), ',', ' , '), ';', ' ; '),
+        v_code = REPLACE(REPLACE(REPLACE(REPLACE(v_code, '*', ' * '), '/', ' / '), '+', ' + '), '=', ' = ');
+    WHILE LOCATE('  ', v_code) DO SET v_code = REPLACE(v_code, '  ', ' '); END WHILE;
+    -- Sixty seconds are a minute. A semicolon keeps the patterns below within one interval.
+    SET v_code = REPLACE(REPLACE(v_code, ' * 60 second ', ' minute '), ' * 60 ) second ', ' ) minute '),
+        v_code = REPLACE(REPLACE(v_code, ' minute ', ' minute ; '), ' interval ', ' ; interval ');
+
+    -- A constant of another unit, as in a clean-up after 30 days, says nothing about the duration.
+    SET v_other_unit = v_code REGEXP CONCAT(' interval ([^0-9''"-]|[0-9]+ [*/+])[^;]* ', v_units, ' ')
+      OR v_code REGEXP CONCAT(' timestampadd [(] ', v_units, ' , [^0-9-]')
+      -- The minutes are scaled.
+      OR v_code REGEXP ' interval [^;]* [*/] [^;]* minute '
+      OR LOCATE(CONCAT(' ', v_duration, ' * '), v_code) OR LOCATE(CONCAT(' * ', v_duration, ' '), v_code)
+      OR LOCATE(CONCAT(' ', v_duration, ' / '), v_code)
+      -- It adds times, and none in minutes.
+      OR v_code REGEXP ' (interval|timestampadd|adddate|addtime|from_unixtime) ' AND NOT LOCATE(' minute ', v_code);
+  END IF;
+  IF v_other_unit THEN
+    SET @dblock_refusal = CONCAT('the old proc_dm_lock counts in another unit than ours, which takes minutes. ',
+                                 'Save its text, change its callers, and DROP PROCEDURE proc_dm_lock;');
   END IF;
 END;
 -- +goose StatementEnd
@@ -248,7 +365,7 @@ BEGIN
   DECLARE v_concat BIGINT UNSIGNED DEFAULT @@group_concat_max_len;
   DECLARE v_safe BOOLEAN DEFAULT @@sql_safe_updates;
   DECLARE v_shown BOOLEAN /*!80030 DEFAULT @@show_gipk_in_create_table_and_information_schema */;
-  DECLARE v_engine, v_step TEXT CHARACTER SET utf8mb4;
+  DECLARE v_engine, v_comment, v_step TEXT CHARACTER SET utf8mb4;
   DECLARE v_copied BOOLEAN DEFAULT FALSE;
   DECLARE v_condition INT;
   SET @dblock_patience = v_table_wait, lock_wait_timeout = 1, innodb_lock_wait_timeout = 1, group_concat_max_len = 1000000, sql_safe_updates = FALSE
@@ -268,11 +385,20 @@ BEGIN
     SET v_step = 'checking the server';
     CALL dblock_run('/*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */ DO 0');
 
+    SET v_step = 'reading the old proc_dm_lock';
+    CALL dblock_read_old_lock();
+    IF @dblock_refusal IS NOT NULL THEN LEAVE rehearsal; END IF;
+
     SET v_step = 'reading config_log_quartz';
-    SELECT MAX(IFNULL(engine, table_type)) INTO v_engine FROM information_schema.tables
+    SELECT MAX(IFNULL(engine, table_type)), IFNULL(MAX(table_comment), '') INTO v_engine, v_comment FROM information_schema.tables
      WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz';
     SELECT COUNT(*) = 3 INTO @dblock_adopted FROM information_schema.columns
      WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND column_name IN ('grant_state', 'tick_max_attempts', 'run_detail');
+    SELECT COUNT(*) = 3 AND NOT @dblock_adopted INTO @dblock_lock_only FROM information_schema.columns
+     WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND column_name IN ('grant_state', 'granted_at', 'pause_reason');
+    SET @dblock_new_columns = CONCAT(IF(@dblock_lock_only, '', @dblock_lock_columns), @dblock_other_columns),
+        @dblock_comment = CONCAT('COMMENT ', QUOTE(IF(v_comment = '' OR v_comment LIKE 'dblock:%',
+                                                      'dblock: one row for each lock. Read it with proc_dm_status', v_comment)));
 
     IF v_engine IS NULL THEN
       IF @dblock_check THEN LEAVE rehearsal; END IF;
@@ -297,7 +423,18 @@ BEGIN
       LEAVE rehearsal;
     END IF;
 
-    IF NOT @dblock_adopted THEN
+    IF @dblock_lock_only THEN
+      -- The pair works on the table before and after, so this needs no rehearsal.
+      CALL dblock_find_obstacle();
+      IF @dblock_refusal IS NOT NULL OR @dblock_check THEN LEAVE rehearsal; END IF;
+      SET v_step = 'adding columns to config_log_quartz';
+      BEGIN
+        -- An online ALTER can meet a caller's passing duplicate.
+        DECLARE EXIT HANDLER FOR 1062 CALL dblock_run(CONCAT('ALTER TABLE config_log_quartz ', @dblock_new_columns, @dblock_comment, ', LOCK = SHARED'));
+        CALL dblock_run(CONCAT('ALTER TABLE config_log_quartz ', @dblock_new_columns, @dblock_comment));
+      END;
+      LEAVE rehearsal;
+    ELSEIF NOT @dblock_adopted THEN
       CALL dblock_plan('config_log_quartz');
       CALL dblock_run(CONCAT('SELECT COUNT(*) - COUNT(DISTINCT ', @dblock_type, ', ', @dblock_id, ', NULLIF(', @dblock_usable, ', FALSE))
         INTO @dblock_surplus FROM config_log_quartz q'));
@@ -343,7 +480,7 @@ BEGIN
       -- The server lets no ALTER leave a table without a key. This waits as well, and changes nothing.
       DECLARE EXIT HANDLER FOR 1173, 3750
         CALL dblock_run('RENAME TABLE config_log_quartz TO dblock_try_name, dblock_try_name TO config_log_quartz');
-      CALL dblock_run(CONCAT('ALTER TABLE config_log_quartz COMMENT "dblock: one row for each lock. Read it with proc_dm_status"',
+      CALL dblock_run(CONCAT('ALTER TABLE config_log_quartz COMMENT ', QUOTE(v_comment),
                              IF(v_engine = 'InnoDB', '', ', ENGINE = InnoDB, ROW_FORMAT = DYNAMIC')));
       IF v_engine <> 'InnoDB' AND NOT @dblock_adopted THEN
         SET v_step = 'trying a first lock, and moving duplicate rows';
@@ -365,7 +502,7 @@ BEGIN
                     ELSE CONCAT(CONVERT(column_type USING utf8mb4), IFNULL(CONCAT(' COLLATE ', collation_name), ''), ' NULL') END SEPARATOR ', '), ';'), @dblock_refusal)
       INTO @dblock_refusal FROM information_schema.columns
      WHERE table_schema = DATABASE() AND table_name = 'config_log_quartz' AND is_nullable = 'NO' AND column_default IS NULL
-       AND extra IN ('', 'INVISIBLE') AND data_type <> 'enum' AND NOT LOCATE(CONCAT('MODIFY ', LOWER(column_name), ' '), CAST(@dblock_change AS BINARY));
+       AND extra IN ('', 'INVISIBLE') AND data_type <> 'enum' AND NOT FIND_IN_SET(LOWER(column_name), CAST(@dblock_recipe_columns AS BINARY));
   END IF;
   -- A server's default mode refuses to alter a table whose columns default to a zero date.
   IF @dblock_refusal IS NOT NULL AND EXISTS (SELECT 1 FROM information_schema.columns
@@ -376,7 +513,18 @@ BEGIN
   SET lock_wait_timeout = v_table_wait, innodb_lock_wait_timeout = v_row_wait, group_concat_max_len = v_concat, sql_safe_updates = v_safe
     /*!80030 , show_gipk_in_create_table_and_information_schema = v_shown */;
   IF v_copied AND @dblock_check IS NULL THEN DROP TABLE IF EXISTS dblock_try_config_log_quartz; END IF;
-  IF @dblock_refusal IS NOT NULL THEN SELECT @dblock_refusal AS refused; END IF;
+  IF @dblock_refusal IS NOT NULL THEN
+    SELECT @dblock_refusal AS refused;
+  ELSEIF @dblock_old_text IS NOT NULL AND @dblock_check IS NULL THEN
+    CREATE TABLE IF NOT EXISTS dblock_old_procedure (
+      digest           BINARY(32) NOT NULL PRIMARY KEY COMMENT 'So that a rerun keeps it once',
+      kept_at          DATETIME NOT NULL COMMENT 'UTC',
+      create_statement LONGTEXT NOT NULL
+    ) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci COMMENT 'dblock: the proc_dm_lock that it replaced';
+    INSERT IGNORE INTO dblock_old_procedure VALUES (UNHEX(SHA2(@dblock_old_text, 256)), UTC_TIMESTAMP(), @dblock_old_text);
+    COMMIT AND NO CHAIN NO RELEASE;
+  END IF;
+  SET @dblock_old_text = NULL, @dblock_shown = NULL;
 END;
 -- +goose StatementEnd
 
@@ -384,6 +532,7 @@ CALL dblock_rehearse();
 DROP PROCEDURE dblock_rehearse;
 DROP PROCEDURE dblock_try_writes;
 DROP PROCEDURE dblock_try_triggers;
+DROP PROCEDURE dblock_read_old_lock;
 DROP PROCEDURE dblock_find_obstacle;
 DROP PROCEDURE dblock_plan;
 DROP PROCEDURE dblock_run;
@@ -394,6 +543,10 @@ SET sql_mode = @dblock_sql_mode, character_set_client = @dblock_client, collatio
 PREPARE dblock_verdict FROM @dblock_sql;
 DEALLOCATE PREPARE dblock_verdict;
 SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', character_set_client = utf8mb4, collation_connection = utf8mb4_unicode_520_ci;
+
+-- Callers get error 1305 from here until the next migration, rather than a grant from a table in flux.
+-- It comes first, since only trying shows whether this account may drop the procedure.
+DROP PROCEDURE IF EXISTS proc_dm_lock;
 
 CREATE TABLE IF NOT EXISTS dblock_runs (
   target_type VARCHAR(128) NOT NULL,
@@ -428,7 +581,7 @@ BEGIN
   SET v_rank = 'CAST(CONCAT(IFNULL(1 + (UNIX_TIMESTAMP(q.expire_date) > IFNULL(UNIX_TIMESTAMP(q.updated_date), 0)), 0),
                             LPAD(IFNULL(FLOOR(UNIX_TIMESTAMP(q.expire_date)), 0), 11, "0"), LEFT(IFNULL(HEX(q.id_key), ""), 120)) AS BINARY)';
 
-  adopting: LOOP
+  adopting: WHILE NOT @dblock_lock_only DO
     BEGIN
       -- There is no old procedure to go back to, so a lock is waited for however long it takes.
       DECLARE EXIT HANDLER FOR 1205, 1213 ROLLBACK AND NO CHAIN NO RELEASE;
@@ -507,13 +660,11 @@ BEGIN
       DEALLOCATE PREPARE dblock_step;
       LEAVE adopting;
     END;
-  END LOOP;
+  END WHILE;
   SET sql_safe_updates = v_safe;
 END;
 -- +goose StatementEnd
 
--- Callers get error 1305 from here until the next migration, rather than a grant from a table in flux.
-DROP PROCEDURE IF EXISTS proc_dm_lock;
 CALL dblock_adopt();
 DROP PROCEDURE dblock_adopt;
 

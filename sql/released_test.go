@@ -7,20 +7,25 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
 	migrations "github.com/mysqldblock/mysql-dblock/sql"
 )
 
-// released has the SHA-256 of each hand-written migration that users may have applied. One may be
-// mended, and internal/testing/install then shows that it leaves the same columns and keys.
+// released has the SHA-256 of each hand-written migration that users may have applied, without its guard.
+// One may be mended, and internal/testing/install then shows that it leaves the same columns and keys.
 var released = map[string]string{
-	"00001_tables.sql": "d7584003df6c9a6ff389cf992e2c63b3320ab872f328f0e1920f41b75a744675",
+	"00001_tables.sql": "cdd0ef76f25fa2c0c1ce0d444b40894facd9063d77ef678b99660c0b12378baf",
 	"00003_jobs.sql":   "17094221b10eac249fd51a334f37e7a5a05897a25473d8bff8c03ef48768b3bf",
 }
 
 func TestAReleasedMigrationIsNotEditedByAccident(t *testing.T) {
+	all, err := sqltext.Migrations(migrations.FS)
+	require.NoError(t, err)
+	sums := map[string]string{}
+	for _, migration := range all {
+		sums[migration.Name] = fmt.Sprintf("%x", sha256.Sum256([]byte(migration.Text)))
+	}
 	for name, sum := range released {
-		text, err := migrations.FS.ReadFile(name)
-		require.NoError(t, err)
-		require.Equal(t, sum, fmt.Sprintf("%x", sha256.Sum256(text)), "databases that have %s will not run it again: add a migration", name)
+		require.Equal(t, sum, sums[name], "databases that have %s will not run it again: add a migration", name)
 	}
 }

@@ -13,7 +13,7 @@ var (
 	mariaOnly = regexp.MustCompile(`(?s)/\*M!\d*(.*?)\*/`)
 	mysqlOnly = regexp.MustCompile(`(?s)/\*!(\d*)(.*?)\*/`)
 	comments  = regexp.MustCompile(`(?s)--[ \n][^\n]*|/\*.*?\*/`)
-	literals  = regexp.MustCompile(`\\'|''`)
+	unquote   = strings.NewReplacer(`\'`, "", "'", "")
 )
 
 // Code reduces SQL to its words, so that two texts that differ only in comments,
@@ -64,6 +64,6 @@ func Body(text string, mariaDB bool) string {
 	if start := strings.Index(text, "BEGIN"); start >= 0 {
 		text = text[start:]
 	}
-	text = strings.ReplaceAll(literals.ReplaceAllString(text, "'"), "'", "")
+	text = unquote.Replace(text)
 	return strings.TrimSuffix(strings.Join(strings.Fields(text), " "), ";")
 }

@@ -35,7 +35,7 @@ var (
 
 // Creates names the procedure that a migration's statement creates, if it does.
 func Creates(statement string) string {
-	if match := creates.FindStringSubmatch(statement); match != nil {
+	if match := creates.FindStringSubmatch(firstLine(statement)); match != nil {
 		return match[1]
 	}
 	return ""
@@ -43,8 +43,18 @@ func Creates(statement string) string {
 
 // Drops names the procedure that a migration's statement drops on this kind of server, if it does.
 func Drops(statement string, mariaDB bool) string {
-	if match := drops.FindStringSubmatch(statement); match != nil && (match[1] == "" || !mariaDB) {
+	if match := drops.FindStringSubmatch(firstLine(statement)); match != nil && (match[1] == "" || !mariaDB) {
 		return match[2]
+	}
+	return ""
+}
+
+// firstLine passes over the comments above a statement.
+func firstLine(statement string) string {
+	for line := range strings.Lines(statement) {
+		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "--") {
+			return line
+		}
 	}
 	return ""
 }

@@ -10,13 +10,15 @@ import (
 	"strings"
 )
 
-var tables = regexp.MustCompile(`(?m)^CREATE TABLE IF NOT EXISTS (dblock_\w+)`)
+const upHalf = "-- +goose Up\n"
+
+var tables = regexp.MustCompile(`\nCREATE TABLE IF NOT EXISTS (dblock_\w+)`)
 
 // Migration is a goose file.
 type Migration struct {
 	Version int64
 	Name    string
-	// Text is the whole file.
+	// Text is the whole file but for its [Guard], which is not among the statements either.
 	Text string
 	// Statements are the Up half, and Undo the Down half. Each keeps the comments above it and loses its last semicolon.
 	Statements, Undo []string
@@ -35,15 +37,21 @@ func Migrations(fsys fs.FS) ([]Migration, error) {
 		if err != nil {
 			return nil, fmt.Errorf("migration %s does not start with its version", name)
 		}
-		text, err := fs.ReadFile(fsys, name)
+		file, err := fs.ReadFile(fsys, name)
 		if err != nil {
 			return nil, err
 		}
-		_, halves, _ := strings.Cut(strings.ReplaceAll(string(text), "\r\n", "\n"), "-- +goose Up\n")
-		up, down, _ := strings.Cut(halves, "-- +goose Down\n")
-		migrations = append(migrations, Migration{version, name, string(text), split(up), split(down)})
+		migrations = append(migrations, Parse(version, name, string(file)))
 	}
 	return migrations, nil
+}
+
+// Parse reads the text of one goose file.
+func Parse(version int64, name, text string) Migration {
+	text = withoutGuard(strings.ReplaceAll(text, "\r\n", "\n"))
+	_, halves, _ := strings.Cut(text, upHalf)
+	up, down, _ := strings.Cut(halves, "-- +goose Down\n")
+	return Migration{version, name, text, split(up), split(down)}
 }
 
 // Tables names the tables of dblock's own that the migrations create.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -55,6 +56,7 @@ func migrationsFor(wanted map[string]string, folder string, released int64) (map
 	}
 	files := map[string]string{}
 	var steps []step
+	var whole []sqltext.Migration
 	var last int64
 	for _, migration := range migrations {
 		switch generated := strings.HasPrefix(migration.Text, header); {
@@ -63,6 +65,8 @@ func migrationsFor(wanted map[string]string, folder string, released int64) (map
 			continue
 		case generated:
 			steps = append(steps, readStep(migration))
+		default:
+			whole = append(whole, migration)
 		}
 		last = migration.Version
 	}
@@ -77,7 +81,14 @@ func migrationsFor(wanted map[string]string, folder string, released int64) (map
 	// The first migration drops the old recipe's proc_dm_lock, whose callers cannot wait for a later one.
 	steps[0].creates["proc_dm_lock"] = current["proc_dm_lock"]
 	for _, s := range steps {
-		files[s.name()] = render(s)
+		whole = append(whole, sqltext.Parse(s.version, s.name(), render(s)))
+	}
+	// goose may begin at any migration, so each has a guard, the hand-written ones too.
+	slices.SortFunc(whole, func(a, b sqltext.Migration) int { return cmp.Compare(a.Version, b.Version) })
+	for i, migration := range whole {
+		if i == 0 || strings.HasPrefix(migration.Text, header) {
+			files[migration.Name] = sqltext.WithGuard(whole, i)
+		}
 	}
 	// Pin these two in sql/released_test.go when they are released: a fix is then a further file.
 	if _, err := os.Stat(filepath.Join(folder, "lock")); err == nil {
