@@ -59,7 +59,8 @@ func addOldRows(db *testdb.Database) {
 		('9', 't', NULL,      @earlier, @later,   'sys', NOW())`)
 }
 
-const oldColumns = "id_key, target_type, target_id, CONCAT(lock_date, expire_date, created_date, updated_date) AS dates, created_by, updated_by"
+const oldColumns = `id_key, target_type, target_id, CONCAT(lock_date, expire_date, created_date, updated_date) AS dates,
+	created_by, updated_by`
 
 func oldRows(db *testdb.Database, table string) []testdb.Row {
 	return db.Rows("SELECT " + oldColumns + " FROM " + table)
@@ -184,14 +185,31 @@ func TestCallersNeverGetASecondGrantDuringAdoption(t *testing.T) {
 	}
 }
 
-func TestGoingBackToTheRecipeAndForwardAgainKeepsItsLocks(t *testing.T) {
-	t.Parallel()
-	db := testdb.Migrated(t)
-	s := db.Session("SET timestamp = UNIX_TIMESTAMP() - 60", "CALL proc_dm_acquire('t', 'was a lease', 1000, NULL, NULL)", "SET timestamp = DEFAULT")
+func goBack(t *testing.T, db *testdb.Database) {
 	_, err := migrate.Down(t.Context(), db.DB)
 	require.NoError(t, err)
 	db.Run("ALTER DATABASE CHARACTER SET utf8mb4") // where parameters without a collation would raise 1267
 	db.Run(strings.ReplaceAll(oldProcedure, "VARCHAR(32)", "VARCHAR(32) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci"))
+}
+
+func TestDropLeavesTheTableToAnOldProcedureThatIsBack(t *testing.T) {
+	t.Parallel()
+	db := testdb.Migrated(t)
+	goBack(t, db)
+	s := db.Session()
+	lock(s, "held")
+	_, err := migrate.Drop(t.Context(), db.DB)
+	require.NoError(t, err)
+	require.Equal(t, "config_log_quartz", tables(db))
+	require.Equal(t, testdb.Null, lock(s, "held"))
+}
+
+func TestGoingBackToTheRecipeAndForwardAgainKeepsItsLocks(t *testing.T) {
+	t.Parallel()
+	db := testdb.Migrated(t)
+	s := db.Session("SET timestamp = UNIX_TIMESTAMP() - 60", "CALL proc_dm_acquire('t', 'was a lease', 1000, NULL, NULL)",
+		"SET timestamp = DEFAULT")
+	goBack(t, db)
 	for _, id := range []string{"was a lease", "new"} {
 		require.NotEqual(t, testdb.Null, lock(s, id))
 	}

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -9,17 +10,19 @@ import (
 
 	"github.com/pressly/goose/v3"
 
+	"github.com/mysqldblock/mysql-dblock/internal/installed"
 	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
 )
+
+const showLock = "SHOW CREATE PROCEDURE proc_dm_lock"
 
 // newProvider has goose choose the migrations, take the turn and record the versions. Their statements
 // are run here, since there is work to do between the dropping of a procedure and its creation.
 func newProvider(db *sql.DB, up func(context.Context, connection, sqltext.Migration) error) (*goose.Provider, error) {
 	var migrations []*goose.Migration
-	for _, migration := range known() {
+	for _, migration := range installed.Migrations() {
 		migrations = append(migrations, goose.NewGoMigration(migration.Version,
-			&goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error { return up(ctx, tx, migration) }},
-			&goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error { return run(ctx, tx, migration.Undo...) }}))
+			&goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error { return up(ctx, tx, migration) }}, nil))
 	}
 	return goose.NewProvider(goose.DialectMySQL, db, nil,
 		goose.WithGoMigrations(migrations...),
@@ -32,45 +35,66 @@ func newProvider(db *sql.DB, up func(context.Context, connection, sqltext.Migrat
 // outcome names the migrations that goose has run, and says why it stopped.
 func outcome(results []*goose.MigrationResult, err error) (names []string, _ error) {
 	if partial, ok := errors.AsType[*goose.PartialError](err); ok {
-		results, err = partial.Applied, fmt.Errorf("dblock: %w", stopped(known()[partial.Failed.Source.Version-1].Name, partial.Err))
+		results, err = partial.Applied, fmt.Errorf("dblock: %w", stopped(migrationName(partial.Failed.Source.Version), partial.Err))
 	} else {
 		err = failure(err)
 	}
 	for _, result := range results {
-		names = append(names, known()[result.Source.Version-1].Name)
+		names = append(names, migrationName(result.Source.Version))
 	}
 	return names, err
 }
 
+func migrationName(version int64) string { return installed.Migrations()[version-1].Name }
+
 // upgrade is one call of [Up].
 type upgrade struct {
-	grants *keeper
-	begun  bool
+	grants keeper
+	warn   func(string)
+	// foreseen is set once the account is known to be able to replace what must be replaced.
+	foreseen bool
 	// saved is set while grants wait to be given again.
 	saved bool
 }
 
-func (u *upgrade) apply(ctx context.Context, conn connection, migration sqltext.Migration) error {
-	if !u.begun {
-		u.begun = true
-		if err := u.grants.foresee(ctx, conn, known()[migration.Version-1:]); err != nil {
+func (u *upgrade) migrate(ctx context.Context, conn connection, migration sqltext.Migration) error {
+	schema, err := installed.Read(ctx, conn)
+	if err != nil {
+		return err
+	}
+	var old [][]string
+	if migration.Version == 1 && schema.Procedures["proc_dm_lock"] == installed.Foreign {
+		if old, err = read(ctx, conn, showLock); err != nil {
+			return err
+		}
+		// The migration keeps this text.
+		if _, err := conn.ExecContext(ctx, "SET @dblock_shown = ?", old[0][2]); err != nil {
 			return err
 		}
 	}
-	var old [][]string
-	if migration.Version == 1 {
-		old, _ = read(ctx, conn, "SHOW CREATE PROCEDURE proc_dm_lock") // most databases have none
+	if err := u.apply(ctx, conn, schema, migration.Statements); err != nil {
+		return u.recover(ctx, conn, old, err)
 	}
-	for _, statement := range migration.Statements {
-		if err := u.step(ctx, conn, statement); err != nil {
-			return u.recover(ctx, conn, old, err)
+	return nil
+}
+
+// apply runs statements, but none about a procedure that is right already, or is a later release's.
+func (u *upgrade) apply(ctx context.Context, conn connection, schema installed.Schema, statements []string) error {
+	for _, statement := range statements {
+		switch schema.Procedures[cmp.Or(sqltext.Creates(statement), sqltext.Drops(statement, false))] {
+		case installed.Current, installed.Unread, installed.Later:
+		default:
+			if err := u.step(ctx, conn, statement, schema.MariaDB); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-func (u *upgrade) step(ctx context.Context, conn connection, statement string) error {
-	if name := sqltext.Drops(statement, u.grants.mariaDB); name != "" {
+// step runs one statement, and carries the grants on a procedure from its DROP to its CREATE.
+func (u *upgrade) step(ctx context.Context, conn connection, statement string, mariaDB bool) error {
+	if name := sqltext.Drops(statement, mariaDB); name != "" {
 		saved, err := u.grants.save(ctx, conn, name)
 		if err != nil {
 			return err
@@ -88,7 +112,7 @@ func (u *upgrade) step(ctx context.Context, conn connection, statement string) e
 // so has the chance, and the next run takes over.
 func (u *upgrade) recover(ctx context.Context, conn connection, old [][]string, cause error) error {
 	if restoreRecipe(ctx, conn, old) {
-		u.grants.warn("the old proc_dm_lock had been dropped, and has been put back")
+		u.warn("the old proc_dm_lock had been dropped, and has been put back")
 	}
 	_ = u.grants.giveBack(ctx, conn)
 	_ = dropScratch(ctx, conn)
@@ -103,13 +127,14 @@ func (u *upgrade) recover(ctx context.Context, conn connection, old [][]string, 
 // restoreRecipe creates the old procedure again from its SHOW CREATE, if the adoption met something
 // that its rehearsal could not, such as a full disk. The table is then as that procedure knows it.
 func restoreRecipe(ctx context.Context, conn connection, shown [][]string) bool {
-	if len(shown) == 0 || !hasNumber(run(ctx, conn, "SHOW CREATE PROCEDURE proc_dm_lock"), errNoRoutine) ||
-		!hasNumber(run(ctx, conn, selectAdopted), errNoColumn) {
+	if len(shown) == 0 || !hasNumber(run(ctx, conn, showLock), errNoRoutine) ||
+		!hasNumber(run(ctx, conn, selectOurTable), errNoColumn) {
 		return false
 	}
 	mode, create, collation := shown[0][1], shown[0][2], shown[0][4]
 	// The text is sent back in the character set that it was read in.
-	if run(ctx, conn, fmt.Sprintf("SET sql_mode = '%s', character_set_client = @@character_set_results, collation_connection = %s", mode, collation)) != nil {
+	const asItWas = "SET sql_mode = '%s', character_set_client = @@character_set_results, collation_connection = %s"
+	if run(ctx, conn, fmt.Sprintf(asItWas, mode, collation)) != nil {
 		return false
 	}
 	err := run(ctx, conn, create)

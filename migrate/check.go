@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mysqldblock/mysql-dblock/internal/installed"
 	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
 )
 
@@ -24,7 +26,7 @@ type Plan struct {
 	SetAside int64
 	// Lacking names the rights of a migrating account that this one does not have on the database.
 	Lacking []string
-	// Warnings are things that an operator should see to, such as grants that would be lost.
+	// Warnings are things that an operator should see to, such as procedures that would be replaced.
 	Warnings []string
 	// Obstacle is what would stop it, or nil.
 	Obstacle error
@@ -52,95 +54,93 @@ func Check(ctx context.Context, db *sql.DB) (Plan, error) {
 func (p *Plan) warn(warning string) { p.Warnings = append(p.Warnings, warning) }
 
 func (p *Plan) make(ctx context.Context, conn connection) error {
-	state, err := readState(ctx, conn)
-	if denied(err) {
-		hidden, err := requireCurrent(ctx, conn, err)
-		if len(hidden) > 0 {
-			p.warn(hiddenWarning(hidden))
-		} else if lasting(err) {
+	schema, err := installed.Read(ctx, conn)
+	if err != nil {
+		return err
+	} else if schema.VersionErr != nil {
+		if err = requireCurrent(schema, p.warn); lasting(err) {
 			p.Lacking = lackingRights(ctx, conn)
 		}
 		return err
-	} else if err != nil {
-		return err
 	}
-	if p.Pending = state.Pending; len(p.Pending) == 0 {
-		missing, err := missingProcedures(ctx, conn)
-		if len(missing) > 0 {
+	u := upgrade{grants: keeper{warn: p.warn}, warn: p.warn}
+	if p.Pending = names(pending(schema)); len(p.Pending) == 0 {
+		if missing := missing(schema); len(missing) > 0 {
 			p.warn("these procedures are missing, and would be installed again, or are hidden from this account: " + strings.Join(missing, ", "))
+		}
+		replaces, err := u.mayMend(ctx, conn, schema)
+		if replaces {
+			p.warn("these procedures are not this release's, and would be replaced: " + strings.Join(stale(schema), ", "))
 		}
 		return err
 	}
 
 	p.Lacking = lackingRights(ctx, conn)
-	grants, err := newKeeper(ctx, conn, p.warn)
-	if err == nil {
-		err = dropScratch(ctx, conn)
-	}
-	if err != nil {
+	if err := dropScratch(ctx, conn); err != nil {
 		return err
 	}
-	foreseen := grants.foresee(ctx, conn, known()[state.Version:])
+	foreseen := u.foresee(ctx, conn, schema)
 	if slices.Contains(p.Lacking, "DROP") {
 		// A copy could not be removed. That stops an adoption too, which rehearses on one.
 		p.warn("nothing was rehearsed, since that takes the right to DROP")
-		adoption := hasNumber(run(ctx, conn, selectAdopted), errNoColumn)
+		adoption := hasNumber(run(ctx, conn, selectOurTable), errNoColumn)
 		if adoption || slices.ContainsFunc(p.Lacking, func(right string) bool { return right != "DROP" }) {
 			err = &refusal{reason: "this account lacks " + strings.Join(p.Lacking, ", ") + " on the database"}
 		}
 		return errors.Join(foreseen, err)
 	}
-	if err = p.rehearse(ctx, conn, state); hasNumber(err, errLockWait) {
+	if err = p.rehearse(ctx, conn, done(schema)); hasNumber(err, errLockWait) {
 		p.warn("an open transaction is using the table, so the rehearsal was cut short: the migration would wait for it to end")
 		err = nil
 	}
 	return errors.Join(foreseen, err, dropScratch(ctx, conn))
 }
 
-func (p *Plan) rehearse(ctx context.Context, conn connection, state State) error {
-	if err := run(ctx, conn, "SET lock_wait_timeout = 3, @dblock_check = TRUE"); err != nil {
-		return err
-	}
-	adopted := run(ctx, conn, selectAdopted) == nil
-	if !adopted {
-		// The first half of 00001 is a rehearsal already. It leaves the adopted copy, if there is a table to adopt.
-		first := known()[0]
-		for _, statement := range first.Statements {
-			err := runStep(ctx, conn, statement)
-			if err == nil && !strings.Contains(statement, verdict) {
-				continue
-			}
-			if counted := conn.QueryRowContext(ctx, "SELECT IFNULL(@dblock_surplus, 0)").Scan(&p.SetAside); err != nil {
-				return stopped(first.Name, err)
-			} else if counted != nil {
-				return counted
-			}
+// rehearseFirst runs the first half of 00001, which is a rehearsal already, and counts the rows that
+// would be set aside. It leaves the adopted copy, if there is a table to adopt.
+func rehearseFirst(ctx context.Context, conn connection) (setAside int64, err error) {
+	first := installed.Migrations()[0]
+	end := slices.IndexFunc(first.Statements, func(statement string) bool { return strings.Contains(statement, verdict) })
+	for _, statement := range slices.Concat([]string{"SET @dblock_check = TRUE"}, first.Statements[:end+1]) {
+		if err = runStep(ctx, conn, statement); err != nil {
+			err = stopped(first.Name, err)
 			break
 		}
 	}
+	counted := conn.QueryRowContext(ctx, "SELECT IFNULL(@dblock_surplus, 0)").Scan(&setAside)
+	return setAside, cmp.Or(err, counted, run(ctx, conn, "SET @dblock_check = NULL"))
+}
 
-	tables := append(sqltext.Tables(known()), "config_log_quartz")
+func (p *Plan) rehearse(ctx context.Context, conn connection, done int64) (err error) {
+	if err := run(ctx, conn, "SET lock_wait_timeout = 3"); err != nil {
+		return err
+	}
+	adopted := run(ctx, conn, selectOurTable) == nil
+	if done == 0 {
+		if p.SetAside, err = rehearseFirst(ctx, conn); err != nil {
+			return err
+		}
+	}
+
+	tables := append(sqltext.Tables(installed.Migrations()), "config_log_quartz")
 	for _, table := range tables {
 		if err := run(ctx, conn, "CREATE TABLE IF NOT EXISTS "+scratch+table+" LIKE "+table); err != nil && !hasNumber(err, errNoTable) {
 			return err
 		}
 	}
 	// Every migration is safe to repeat, so all are run, on the copies.
-	names := regexp.MustCompile(`\b(proc_dm_\w+|` + strings.Join(tables, "|") + `)\b`)
-	onCopies := func(statement string) string { return names.ReplaceAllString(statement, scratch+"$1") }
-	if err := run(ctx, conn, "SET @dblock_check = NULL"); err != nil {
-		return err
-	}
-	for _, migration := range known() {
+	objects := regexp.MustCompile(`\b(proc_dm_\w+|` + strings.Join(tables, "|") + `)\b`)
+	onCopies := func(statement string) string { return objects.ReplaceAllString(statement, scratch+"$1") }
+	for _, migration := range installed.Migrations() {
 		for _, statement := range migration.Statements {
 			if err := runStep(ctx, conn, onCopies(statement)); err != nil {
-				return stopped(known()[max(migration.Version-1, state.Version)].Name, asIfReal(err))
+				return stopped(migrationName(max(migration.Version, done+1)), asIfReal(err))
 			}
 		}
 	}
 
 	if adopted {
-		// The last release adopted some tables in which no new name can be locked.
+		// The user may have added a column that a new row has no value for.
 		if err := run(ctx, conn, onCopies("CALL proc_dm_lock('dblock', 'check', 1, @dblock_until)")); lasting(err) {
 			p.warn(fmt.Sprintf("a first lock fails, unless a trigger of yours sees to this: %v", asIfReal(err)))
 		}
@@ -177,21 +177,28 @@ func (r *renamed) Unwrap() error { return r.error }
 
 // dropScratch removes what a rehearsal or a migration has made for its own use, or a killed one has left.
 func dropScratch(ctx context.Context, conn connection) error {
-	found, err := read(ctx, conn, `SELECT 'TABLE', table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND LEFT(table_name, 7) = 'dblock_'`)
+	tables, err := read(ctx, conn, `SELECT table_name FROM information_schema.tables
+		WHERE table_schema = DATABASE() AND LEFT(table_name, 7) = 'dblock_'`)
 	if err != nil {
 		return err
 	}
-	procedures, err := visibleProcedures(ctx, conn)
-	for name := range procedures {
-		found = append(found, []string{"PROCEDURE", name})
+	procedures, err := procedureNames(ctx, conn)
+	for _, name := range slices.Concat(tables...) {
+		if strings.HasPrefix(name, scratch) {
+			err = errors.Join(err, run(ctx, conn, "DROP TABLE IF EXISTS "+quoteName(name)))
+		}
 	}
-	for _, object := range found {
-		helper := object[0] == "PROCEDURE" && strings.HasPrefix(object[1], "dblock_") && slices.ContainsFunc(known(), func(m sqltext.Migration) bool {
-			return strings.Contains(m.Text, "\nCREATE PROCEDURE "+object[1]+"(")
-		})
-		if helper || strings.HasPrefix(object[1], scratch) {
-			err = errors.Join(err, run(ctx, conn, "DROP "+object[0]+" IF EXISTS "+quoteName(object[1])))
+	for _, name := range procedures {
+		if strings.HasPrefix(name, scratch) || isHelper(name) {
+			err = errors.Join(err, run(ctx, conn, "DROP PROCEDURE IF EXISTS "+quoteName(name)))
 		}
 	}
 	return err
+}
+
+// isHelper reports whether a migration creates this procedure for its own use.
+func isHelper(name string) bool {
+	return strings.HasPrefix(name, "dblock_") && slices.ContainsFunc(installed.Migrations(), func(m sqltext.Migration) bool {
+		return strings.Contains(m.Text, "\nCREATE PROCEDURE "+name+"(")
+	})
 }

@@ -14,7 +14,7 @@ func TestCheckForetellsUpAndChangesNothing(t *testing.T) {
 	t.Parallel()
 	recipe := oldRecipe(t, "")
 	addOldRows(recipe)
-	for _, db := range []*testdb.Database{testdb.Empty(t), recipe, testdb.Empty(t).Install(lastRelease)} {
+	for _, db := range []*testdb.Database{testdb.Empty(t), recipe, testdb.Empty(t).Install(partWay)} {
 		before, names := everything(db), tables(db)
 		plan := check(t, db)
 		require.Equal(t, before, everything(db))
@@ -58,20 +58,30 @@ func TestCheckNamesEachRightThatIsLacking(t *testing.T) {
 	}
 }
 
-func TestCheckKnowsWhoMayDropRootsProcedure(t *testing.T) {
+func TestAnAccountThatMayNotDropRootsProcedureIsToldSoAndChangesNothing(t *testing.T) {
 	t.Parallel()
-	db := oldRecipe(t, "")
+	db := oldRecipe(t, "COMMENT 'ours'")
 	account, before := db.As(documentedRights), everything(db)
 	plan := check(t, account)
 	require.Equal(t, before, everything(db))
-	_, err := migrate.Up(t.Context(), account.DB)
 	if db.MariaDB() || strings.HasPrefix(db.Value("SELECT VERSION()"), "5.") {
-		require.NoError(t, err)
 		require.NoError(t, plan.Obstacle)
+		require.NoError(t, ways[1](t, account))
 		return
 	}
-	require.ErrorContains(t, err, "SYSTEM_USER")
-	require.ErrorContains(t, plan.Obstacle, "SYSTEM_USER")
+	const cure = "root: migrate as .* SYSTEM_USER"
+	require.Regexp(t, cure, plan.Obstacle)
+	for _, install := range ways {
+		require.Regexp(t, cure, install(t, account))
+	}
+	require.Equal(t, before, everything(db))
+
+	// SQL cannot see that another account is a system account, so the DROP itself fails.
+	db.Run("GRANT SYSTEM_USER ON *.* TO " + ownerOf(db, "ALL").Config.User)
+	before = everything(db)
+	for _, install := range ways {
+		require.ErrorContains(t, install(t, account), "SYSTEM_USER")
+	}
 	require.Equal(t, before, everything(db))
 }
 
@@ -82,7 +92,7 @@ func TestCheckWarnsOfWhatWouldBreakThoughUpSucceeds(t *testing.T) {
 	require.NoError(t, plan.Obstacle)
 	require.Regexp(t, "view busy .*COLLATE", plan.Warnings)
 
-	db = testdb.Empty(t).Install(lastRelease)
+	db = testdb.Empty(t).Install(partWay)
 	db.Run("ALTER TABLE config_log_quartz ADD tenant INT NOT NULL")
 	require.Regexp(t, "first lock fails.*tenant", check(t, db).Warnings)
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mysqldblock/mysql-dblock/internal/installed"
 	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
 )
 
@@ -30,7 +31,8 @@ var (
 // after the folder's last file, in its style. Those that an earlier Export
 // wrote there are left alone, so after an upgrade it adds only the new ones.
 //
-// The files also record their versions in dblock_migrations, as [Up] does.
+// The files also record their versions in dblock_migrations, as [Up] does. Their
+// Down steps remove nothing, since other applications may use the same database.
 func Export(dir string) (written []string, err error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, failure(err)
@@ -39,7 +41,7 @@ func Export(dir string) (written []string, err error) {
 	if err != nil {
 		return nil, failure(err)
 	}
-	pending := known()[min(has, latest()):]
+	pending := installed.Migrations()[min(has, installed.Latest()):]
 	for i, number := range numbersAfter(last, len(pending), time.Now()) {
 		_, topic, _ := strings.Cut(pending[i].Name, "_")
 		path := filepath.Join(dir, fmt.Sprintf("%s_dblock_%d_%s", number, pending[i].Version, topic))
@@ -102,14 +104,14 @@ func numbersAfter(last string, count int, now time.Time) []string {
 
 // standalone is a migration for a pipeline that has a version table of its own, and knows nothing of ours.
 func standalone(migration sqltext.Migration) string {
-	prepare := []string{createVersionTable, fmt.Sprintf(recordVersion, 0)}
-	up := slices.Concat(prepare,
-		refuseIf(fmt.Sprint(" > ", latest()), "the schema is newer than this file. Delete the files of dblock that goose has not applied, and export with the newer release"),
-		withoutSuperseded(migration),
+	const newer = "the schema is newer than this file. Delete the files of dblock that goose has not applied, " +
+		"and export with the newer release"
+	const down = "-- Nothing is removed, since others may use dblock in this database. \"dblock migrate down\" removes it.\n"
+	up := slices.Concat(
+		[]string{createVersionTable, fmt.Sprintf(recordVersion, 0)},
+		refuseIf(versionIs(">", installed.Latest()), newer),
+		sqltext.Guard(installed.Migrations(), int(migration.Version-1)),
+		migration.Statements,
 		[]string{fmt.Sprintf(recordVersion, migration.Version)})
-	down := slices.Concat(prepare,
-		refuseIf(fmt.Sprint(" > ", migration.Version), "the schema is newer than this file, and was left alone"),
-		migration.Undo,
-		[]string{fmt.Sprint("DELETE FROM dblock_migrations WHERE version_id = ", migration.Version)})
-	return fmt.Sprintf(exportHeader, migration.Version) + "\n-- +goose Up\n" + sqltext.Goose(up) + "\n-- +goose Down\n" + sqltext.Goose(down)
+	return fmt.Sprintf(exportHeader, migration.Version) + "\n-- +goose Up\n" + sqltext.Goose(up) + "\n-- +goose Down\n" + down
 }

@@ -71,14 +71,15 @@ func TestExportAgainAddsOnlyTheNewOnes(t *testing.T) {
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
 		require.NoError(t, os.Remove(path))
-		if i < lastRelease {
-			require.NoError(t, os.WriteFile(strings.ReplaceAll(path, "_dblock_", "_locks_"), []byte("\uFEFF"+strings.ReplaceAll(string(text), "\n", "\r\n")), 0o644))
+		if i < 2 {
+			saved := "\uFEFF" + strings.ReplaceAll(string(text), "\n", "\r\n")
+			require.NoError(t, os.WriteFile(strings.ReplaceAll(path, "_dblock_", "_locks_"), []byte(saved), 0o644))
 		}
 	}
-	require.Equal(t, written[lastRelease:], export(t, dir))
+	require.Equal(t, written[2:], export(t, dir))
 }
 
-func TestExportedFilesInstallWhatUpDoesAndUndoIt(t *testing.T) {
+func TestExportedFilesInstallWhatUpDoesAndTheirDownStepsRemoveNothing(t *testing.T) {
 	t.Parallel()
 	db, dir := oldRecipe(t, ""), folder(t, "00001_app.sql")
 	addOldRows(db)
@@ -90,10 +91,10 @@ func TestExportedFilesInstallWhatUpDoesAndUndoIt(t *testing.T) {
 	requireAdopted(t, db, before)
 
 	require.Subset(t, db.Schema(), testdb.Migrated(t).Schema())
+	installed := db.Schema()
 	_, err = pipeline(t, db, dir).DownTo(t.Context(), 0)
 	require.NoError(t, err)
-	require.Equal(t, "0", db.Value("SELECT GROUP_CONCAT(version_id) FROM dblock_migrations"))
-	require.Empty(t, db.Rows("SHOW PROCEDURE STATUS WHERE Db = DATABASE()"))
+	require.Equal(t, installed, db.Schema())
 }
 
 func TestExportedFilesNeverReplaceALaterProcedure(t *testing.T) {

@@ -3,10 +3,10 @@ package migrate
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
+	"github.com/mysqldblock/mysql-dblock/internal/installed"
 	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
 )
 
@@ -17,19 +17,19 @@ const (
 	createGrantsTable = "CREATE TABLE IF NOT EXISTS " + grantsTable + ` (
   routine_name VARCHAR(64) NOT NULL, user VARCHAR(128) NOT NULL, host VARCHAR(255) NOT NULL, rights VARCHAR(64) NOT NULL,
   PRIMARY KEY (routine_name, user, host)
-) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE utf8mb4_bin COMMENT 'dblock: grants that "dblock migrate up" has yet to give again'`
-	selectGrants = `SELECT LOWER(routine_name), user, host, proc_priv FROM mysql.procs_priv
-		WHERE db = DATABASE() AND routine_type = 'PROCEDURE' AND LEFT(routine_name, 8) = 'proc_dm_' AND proc_priv <> ''`
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE utf8mb4_bin
+  COMMENT 'dblock: grants that "dblock migrate up" has yet to give again'`
+	selectGrants = "SELECT db, LOWER(routine_name), user, host, proc_priv " + sqltext.GrantsAtRisk
 )
 
 // grant is what one account has been given on one procedure.
-type grant struct{ procedure, user, host, rights string }
+type grant struct{ database, procedure, user, host, rights string }
 
 func readGrants(ctx context.Context, conn connection, query string) ([]grant, error) {
-	rows, err := read(ctx, conn, query+" ORDER BY 1, 2, 3")
+	rows, err := read(ctx, conn, query+" ORDER BY 2, 3, 4")
 	var grants []grant
 	for _, row := range rows {
-		grants = append(grants, grant{row[0], row[1], row[2], row[3]})
+		grants = append(grants, grant{row[0], row[1], row[2], row[3], row[4]})
 	}
 	return grants, err
 }
@@ -41,102 +41,73 @@ func (g grant) account() string {
 	return quoteName(g.user) + "@" + quoteName(g.host)
 }
 
-func (g grant) statement(database string) string {
+func (g grant) give() string { return "GRANT " + g.subject() + " TO " + g.account() }
+func (g grant) take() string { return "REVOKE " + g.subject() + " FROM " + g.account() }
+
+func (g grant) subject() string {
 	var rights []string
 	for _, right := range []string{"EXECUTE", "ALTER ROUTINE", "GRANT"} {
 		if strings.Contains(strings.ToUpper(g.rights), right) {
 			rights = append(rights, strings.Replace(right, "GRANT", "GRANT OPTION", 1))
 		}
 	}
-	return fmt.Sprintf("GRANT %s ON PROCEDURE %s.%s TO %s", strings.Join(rights, ", "), quoteName(database), quoteName(g.procedure), g.account())
+	return fmt.Sprintf("%s ON PROCEDURE %s.%s", strings.Join(rights, ", "), quoteName(g.database), quoteName(g.procedure))
+}
+
+// try makes the same grant on a procedure of no use, and takes it back.
+func (g grant) try(ctx context.Context, conn connection) error {
+	g.procedure = scratch + "grant"
+	drop := "DROP PROCEDURE IF EXISTS " + g.procedure
+	defer func() { _ = run(ctx, conn, drop) }() // one that stays is dropped by the next try
+	return run(ctx, conn, drop, "CREATE PROCEDURE "+g.procedure+"() DO 0", g.give(), g.take())
 }
 
 // keeper carries grants on single procedures over their replacement.
-type keeper struct {
-	database string
-	mariaDB  bool
-	warn     func(string)
-	// warned has the grants that this account was already found unable to give.
-	warned map[grant]bool
-}
+type keeper struct{ warn func(string) }
 
-func newKeeper(ctx context.Context, conn connection, warn func(string)) (*keeper, error) {
-	k := &keeper{warn: warn, warned: map[grant]bool{}}
-	return k, conn.QueryRowContext(ctx, "SELECT IFNULL(DATABASE(), ''), VERSION() LIKE '%MariaDB%'").Scan(&k.database, &k.mariaDB)
-}
-
-// foresee warns of the grants that these migrations would end for good, and of those that accounts will
-// want on new procedures. It fails if the account may not drop a procedure.
-func (k *keeper) foresee(ctx context.Context, conn connection, pending []sqltext.Migration) error {
-	visible, err := visibleProcedures(ctx, conn)
-	if err != nil {
-		return err
-	}
-	dropped, added := map[string]bool{}, map[string]bool{}
-	for _, migration := range pending {
-		for _, statement := range migration.Statements {
-			if _, exists := visible[sqltext.Drops(statement, k.mariaDB)]; exists {
-				dropped[sqltext.Drops(statement, k.mariaDB)] = true
-			}
-			if _, exists := visible[sqltext.Creates(statement)]; !exists && sqltext.Creates(statement) != "" {
-				added[sqltext.Creates(statement)] = true
-			}
-		}
-	}
-	names := slices.Sorted(maps.Keys(dropped))
-	for _, name := range names {
-		if err := mayReplace(ctx, conn, name); err != nil {
-			return err
-		}
-	}
-
+// foresee fails if dropping these procedures would end a grant that this account cannot give again.
+// It also warns of the accounts that may want grants on the added ones.
+func (k keeper) foresee(ctx context.Context, conn connection, dropped, added []string) error {
 	grants, err := readGrants(ctx, conn, selectGrants)
 	if denied(err) {
-		if len(names) > 0 {
-			k.warn(fmt.Sprintf("replacing %s ends any grant made on the procedure itself, and this account cannot list those: "+
-				"where a caller has one, have an administrator run GRANT EXECUTE ON PROCEDURE %s.%s TO that account, and so for each, "+
-				"or GRANT EXECUTE ON %[2]s.* once", strings.Join(names, ", "), quoteName(k.database), names[0]))
+		if len(dropped) > 0 {
+			k.warn(fmt.Sprintf("replacing %s ends any grant made on the procedure itself, and this account cannot list those "+
+				"without SELECT on mysql.procs_priv: where a caller has one, have an administrator run GRANT EXECUTE ON PROCEDURE %s "+
+				"TO that account again, and so for each", strings.Join(dropped, ", "), dropped[0]))
 		}
 		return nil
 	} else if err != nil {
 		return err
 	}
-	told := map[string]bool{}
+
+	var cause error
+	var before, after, partial []string
 	for _, g := range grants {
-		if dropped[g.procedure] {
-			if err := k.tryGiving(ctx, conn, g); err != nil {
-				k.warnLost(g, err)
-			}
-		}
 		// An account that has only the classic lock needs no more.
-		if len(added) > 0 && !told[g.account()] && g.procedure != "proc_dm_lock" && g.procedure != "proc_dm_unlock" {
-			told[g.account()] = true
+		if len(added) > 0 && !slices.Contains(installed.Pair, g.procedure) && !slices.Contains(partial, g.account()) {
+			partial = append(partial, g.account())
 			k.warn(fmt.Sprintf("%s has grants on single procedures, and none on the new ones (%s): GRANT EXECUTE ON %s.* TO %[1]s covers them all",
-				g.account(), strings.Join(slices.Sorted(maps.Keys(added)), ", "), quoteName(k.database)))
+				g.account(), strings.Join(added, ", "), quoteName(g.database)))
 		}
+		if !slices.Contains(dropped, g.procedure) {
+			continue
+		}
+		if err := g.try(ctx, conn); lasting(err) {
+			cause, before, after = err, append(before, g.take()+";"), append(after, g.give()+";")
+		} else if err != nil {
+			return err
+		}
+	}
+	if cause != nil {
+		return &refusal{fmt.Sprintf("replacing a procedure would end a grant that this account cannot give again (%v), so nothing was replaced. "+
+			"Have an administrator revoke it, then migrate, then grant it again. Before: %s Afterwards: %s",
+			cause, strings.Join(before, " "), strings.Join(after, " ")), cause}
 	}
 	return nil
 }
 
-// tryGiving makes the same grant on a procedure of no use, and takes it back.
-func (k *keeper) tryGiving(ctx context.Context, conn connection, g grant) error {
-	g.procedure = scratch + "grant"
-	drop := "DROP PROCEDURE IF EXISTS " + g.procedure
-	defer func() { _ = run(ctx, conn, drop) }() // one that stays is dropped by the next try
-	return run(ctx, conn, drop, "CREATE PROCEDURE "+g.procedure+"() DO 0", g.statement(k.database),
-		strings.Replace(strings.Replace(g.statement(k.database), "GRANT", "REVOKE", 1), "` TO `", "` FROM `", 1))
-}
-
-func (k *keeper) warnLost(g grant, cause error) {
-	if !k.warned[g] {
-		k.warned[g] = true
-		k.warn(fmt.Sprintf("replacing %s ends a grant that this account cannot give again (%v): afterwards, have an administrator run %s;",
-			g.procedure, cause, g.statement(k.database)))
-	}
-}
-
 // save records the grants on a procedure that is about to be dropped, and reports whether there are any.
-func (k *keeper) save(ctx context.Context, conn connection, procedure string) (bool, error) {
+func (k keeper) save(ctx context.Context, conn connection, procedure string) (bool, error) {
 	grants, err := readGrants(ctx, conn, selectGrants+" AND routine_name = '"+procedure+"'")
 	if denied(err) {
 		return false, nil
@@ -156,14 +127,14 @@ func (k *keeper) save(ctx context.Context, conn connection, procedure string) (b
 }
 
 // giveBack makes the saved grants again, unless their procedure is still missing.
-func (k *keeper) giveBack(ctx context.Context, conn connection) error {
-	grants, err := readGrants(ctx, conn, "SELECT routine_name, user, host, rights FROM "+grantsTable)
+func (k keeper) giveBack(ctx context.Context, conn connection) error {
+	grants, err := readGrants(ctx, conn, "SELECT DATABASE(), routine_name, user, host, rights FROM "+grantsTable)
 	if hasNumber(err, errNoTable) || denied(err) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	visible, err := visibleProcedures(ctx, conn)
+	visible, err := procedureNames(ctx, conn)
 	if err != nil {
 		return err
 	}
@@ -173,18 +144,19 @@ func (k *keeper) giveBack(ctx context.Context, conn connection) error {
 		return err
 	}
 	_ = run(ctx, conn, "SET sql_mode = 'NO_AUTO_CREATE_USER'") // later servers have no such mode, and never do
-	ours, waiting := sqltext.Procedures(known()), false
+	ours, waiting := installed.Wanted(), false
 	for _, g := range grants {
-		if _, exists := visible[g.procedure]; !exists || ours[g.procedure] == "" {
+		if !slices.Contains(visible, g.procedure) || ours[g.procedure] == "" {
 			waiting = waiting || ours[g.procedure] != ""
 			continue
 		}
-		if err := run(ctx, conn, g.statement(k.database)); lasting(err) {
-			k.warnLost(g, err)
+		if err := run(ctx, conn, g.give()); lasting(err) {
+			k.warn(fmt.Sprintf("a grant on %s could not be given again (%v): have an administrator run %s;", g.procedure, err, g.give()))
 		} else if err != nil {
 			return err
 		}
-		_, err := conn.ExecContext(ctx, "DELETE FROM "+grantsTable+" WHERE routine_name = ? AND user = ? AND host = ?", g.procedure, g.user, g.host)
+		_, err := conn.ExecContext(ctx, "DELETE FROM "+grantsTable+" WHERE routine_name = ? AND user = ? AND host = ?",
+			g.procedure, g.user, g.host)
 		if err != nil && !denied(err) {
 			return err
 		}

@@ -18,7 +18,7 @@ func grantee(db *testdb.Database, procedure string) *testdb.Database {
 
 func TestAGrantOnTheOldProcedureSurvivesAKill(t *testing.T) {
 	t.Parallel()
-	for _, at := range []string{"never", "CALL dblock_adopt()", "CREATE PROCEDURE proc_dm_lock(", "`proc_dm_lock` TO", "DROP TABLE dblock_grants"} {
+	for _, at := range []string{"never", "CALL dblock_adopt()", "PROCEDURE proc_dm_lock(\n", "`proc_dm_lock` TO", "DROP TABLE dblock_grants"} {
 		t.Run(at, func(t *testing.T) {
 			t.Parallel()
 			db := oldRecipe(t, "")
@@ -39,32 +39,54 @@ func TestAGrantOnTheOldProcedureSurvivesAKill(t *testing.T) {
 	}
 }
 
-func TestAGrantThatCannotBeGivenAgainIsNamedBeforeTheDrop(t *testing.T) {
+func TestEachWayStopsUntouchedRatherThanLoseAGrant(t *testing.T) {
 	t.Parallel()
 	db := oldRecipe(t, "")
 	owner := ownerOf(db, documentedRights)
 	caller := grantee(db, "proc_dm_lock")
-	require.Regexp(t, "cannot list those.*GRANT EXECUTE ON PROCEDURE \\S+proc_dm_lock", check(t, owner).Warnings)
+	require.Regexp(t, "cannot list those.*GRANT EXECUTE ON PROCEDURE proc_dm_lock", check(t, owner).Warnings)
 
 	db.Run("GRANT SELECT ON mysql.procs_priv TO " + owner.Config.User)
-	foretold := check(t, owner).Warnings
-	result, err := migrate.UpWithWarnings(t.Context(), owner.DB, func(string) {
-		require.Contains(t, db.Rows("SHOW CREATE PROCEDURE proc_dm_lock")[0]["Create Procedure"], "old style")
-	})
-	require.NoError(t, err)
-	require.Len(t, result.Warnings, 1)
-	cure := regexp.MustCompile("GRANT EXECUTE .*").FindString(result.Warnings[0])
-	require.Contains(t, foretold[0], cure)
-	db.Run(cure)
+	before := everything(db)
+	for _, install := range ways {
+		err := install(t, owner)
+		require.ErrorContains(t, err, caller.Config.User)
+		require.Regexp(t, "(?i)revoke .*migrate.* grant it again", err)
+	}
+	obstacle := check(t, owner).Obstacle
+	require.Equal(t, before, everything(db))
+
+	cure := regexp.MustCompile("Before: (.*); Afterwards: (.*);").FindStringSubmatch(obstacle.Error())
+	db.Run(cure[1])
+	require.NoError(t, ways[1](t, owner))
+	db.Run(cure[2])
 	require.NotEqual(t, testdb.Null, lock(caller.Session(), "a"))
 }
 
-func TestAnUpgradeKeepsGrantsAndNamesTheNewProcedures(t *testing.T) {
+func TestGooseAndTheScriptStopOnlyForAGrantThatWouldEnd(t *testing.T) {
 	t.Parallel()
-	db := testdb.Empty(t).Install(lastRelease)
-	caller := grantee(db, "proc_dm_acquire")
-	foretold := check(t, db).Warnings
-	require.Regexp(t, caller.Config.User+".* none on the new ones .*proc_dm_hand_back", foretold)
-	require.Equal(t, foretold, up(t, db).Warnings)
-	require.Equal(t, "acquired", caller.Rows("CALL proc_dm_acquire('t', 'a', 1000, NULL, NULL)")[0]["status"])
+	for _, install := range ways[1:] {
+		db := testdb.LockOnly(t)
+		db.Run("CREATE PROCEDURE proc_dm_invoices() DO 0")
+		grantee(db, "proc_dm_invoices")
+		caller := grantee(db, "proc_dm_unlock")
+		before := everything(db)
+		if err := install(t, db); db.MariaDB() {
+			require.NoError(t, err, "it replaces a procedure without dropping it")
+		} else {
+			require.ErrorContains(t, err, "the grant on proc_dm_unlock to "+caller.Config.User)
+			require.Equal(t, before, everything(db))
+		}
+		caller.Run("CALL proc_dm_unlock('t', 'a', NULL, @released)")
+	}
+}
+
+func TestAWarningOfGrantsThatCannotBeSeenComesBeforeTheDrop(t *testing.T) {
+	t.Parallel()
+	db := oldRecipe(t, "")
+	result, err := migrate.UpWithWarnings(t.Context(), ownerOf(db, documentedRights).DB, func(string) {
+		require.Contains(t, db.Rows("SHOW CREATE PROCEDURE proc_dm_lock")[0]["Create Procedure"], "old style")
+	})
+	require.NoError(t, err)
+	require.Regexp(t, "cannot list those", result.Warnings)
 }

@@ -9,8 +9,9 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"strings"
+	"fmt"
 
+	"github.com/mysqldblock/mysql-dblock/internal/installed"
 	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
 )
 
@@ -18,8 +19,8 @@ import (
 // database. Nothing was changed, and this release's calls still work on it.
 var ErrNewerSchema = errors.New("the schema is newer than this release of dblock")
 
-// selectAdopted fails unless config_log_quartz is dblock's.
-const selectAdopted = "SELECT grant_state, tick_max_attempts, run_detail FROM config_log_quartz LIMIT 0"
+// selectOurTable fails unless config_log_quartz is dblock's, of either install.
+const selectOurTable = "SELECT grant_state, granted_at, pause_reason FROM config_log_quartz LIMIT 0"
 
 // Result says what [Up] did.
 type Result struct {
@@ -32,10 +33,11 @@ type Result struct {
 	Warnings []string
 }
 
-// Up brings the schema to this release's version. It adopts the old recipe's
-// table if there is one, keeping its rows and its live locks, or else leaves the
-// old procedure working. It also puts back procedures that are missing, as they
-// are after restoring a default mysqldump.
+// Up makes the schema this release's, going by what is in the database. It completes
+// the lock-only install, and adopts the old recipe's table, keeping the rows and the
+// live locks, or else leaves the old procedure working. It installs each procedure that
+// is missing or differs, as after a restore or an upgrade of the server, and leaves the
+// others alone. It stops rather than lose a grant that it can see.
 //
 // On a current schema it does nothing, and needs no right but EXECUTE.
 func Up(ctx context.Context, db *sql.DB) (Result, error) {
@@ -50,28 +52,23 @@ func UpWithWarnings(ctx context.Context, db *sql.DB, warn func(warning string)) 
 		result.Warnings = append(result.Warnings, warning)
 		warn(warning)
 	}
-	var u upgrade
-	// goose would make its version table before taking the lock, where nodes collide.
-	err := locked(ctx, db, func(ctx context.Context, conn *sql.Conn) error {
-		_, err := readState(ctx, conn)
-		if denied(err) {
-			hidden, err := requireCurrent(ctx, conn, err)
-			if len(hidden) > 0 {
-				note(hiddenWarning(hidden))
-			}
+	u := upgrade{grants: keeper{warn: note}, warn: note}
+	var schema installed.Schema
+	err := locked(ctx, db, func(ctx context.Context, conn *sql.Conn) (err error) {
+		if schema, err = installed.Read(ctx, conn); err != nil {
 			return err
-		} else if err != nil {
-			return err
+		} else if schema.VersionErr != nil {
+			return requireCurrent(schema, note)
+		} else if len(pending(schema)) == 0 {
+			return u.mend(ctx, conn, schema)
 		}
-		if u.grants, err = newKeeper(ctx, conn, note); err != nil {
-			return err
-		}
-		return prepareVersionTable(ctx, conn)
+		return u.prepare(ctx, conn, schema)
 	})
-	if err != nil || u.grants == nil {
+	if err != nil || schema.VersionErr != nil || len(pending(schema)) == 0 {
 		return result, failure(err)
 	}
-	provider, err := newProvider(db, u.apply)
+
+	provider, err := newProvider(db, u.migrate)
 	if err != nil {
 		return result, failure(err)
 	}
@@ -80,11 +77,11 @@ func UpWithWarnings(ctx context.Context, db *sql.DB, warn func(warning string)) 
 	}
 	err = locked(ctx, db, func(ctx context.Context, conn *sql.Conn) error {
 		// Another node may have migrated down since this one's turn.
-		if state, err := readState(ctx, conn); err != nil || len(state.Pending) > 0 {
+		schema, err := installed.Read(ctx, conn)
+		if err != nil || len(pending(schema)) > 0 {
 			return err
 		}
-		err := errors.Join(reinstallMissing(ctx, conn, note), u.grants.giveBack(ctx, conn))
-		if err == nil && len(result.Applied) > 0 {
+		if err = u.mend(ctx, conn, schema); err == nil && len(result.Applied) > 0 {
 			result.SetAside, err = countSetAside(ctx, conn)
 		}
 		return err
@@ -92,39 +89,38 @@ func UpWithWarnings(ctx context.Context, db *sql.DB, warn func(warning string)) 
 	return result, failure(err)
 }
 
-// Down removes the procedures and names the migrations that it undid. The
-// tables stay with all their rows, and a later [Up] goes on from them.
-func Down(ctx context.Context, db *sql.DB) ([]string, error) {
-	state, err := Status(ctx, db)
-	if err != nil || state.Version == 0 {
-		return nil, err
+// done counts the migrations that need not be run. That is fewer than are recorded if
+// their tables are missing, or if the old recipe's procedure is back and must be adopted again.
+func done(schema installed.Schema) int64 {
+	if schema.LockOnly || schema.Procedures["proc_dm_lock"] == installed.Foreign {
+		return 0
 	}
-	provider, err := newProvider(db, nil)
-	if err == nil {
-		err = locked(ctx, db, prepareVersionTable)
-	}
-	if err != nil {
-		return nil, failure(err)
-	}
-	return outcome(provider.DownTo(ctx, 0))
+	return min(schema.Complete, installed.Latest())
 }
 
-// Drop is [Down], and then drops the tables with every lock and run in them.
-// A table of the old recipe that was never adopted is left alone.
-func Drop(ctx context.Context, db *sql.DB) ([]string, error) {
-	undone, err := Down(ctx, db)
-	if err != nil {
-		return undone, err
+func pending(schema installed.Schema) []sqltext.Migration {
+	return installed.Migrations()[done(schema):]
+}
+
+// prepare looks for what would stop the pending migrations, and has the version table show that they are pending.
+func (u *upgrade) prepare(ctx context.Context, conn connection, schema installed.Schema) error {
+	if err := u.foresee(ctx, conn, schema); err != nil {
+		return err
 	}
-	return undone, failure(locked(ctx, db, func(ctx context.Context, conn *sql.Conn) error {
-		tables := append(sqltext.Tables(known()), "dblock_set_aside", "dblock_migrations", grantsTable)
-		if err := run(ctx, conn, selectAdopted); err == nil {
-			tables = append(tables, "config_log_quartz")
-		} else if !hasNumber(err, errNoTable, errNoColumn) {
+	if done(schema) == schema.Version {
+		// goose would make its table before taking the lock, where nodes collide.
+		return prepareVersionTable(ctx, conn)
+	}
+	if done(schema) == 0 {
+		// The record stays as it is if the first migration would refuse.
+		_, refused := rehearseFirst(ctx, conn)
+		if err := errors.Join(refused, dropScratch(ctx, conn)); err != nil {
 			return err
 		}
-		return errors.Join(run(ctx, conn, "DROP TABLE IF EXISTS "+strings.Join(tables, ", ")), dropScratch(ctx, conn))
-	}))
+	}
+	u.warn(fmt.Sprintf("dblock_migrations records version %d, which the database does not have: migrating from version %d",
+		schema.Version, done(schema)))
+	return run(ctx, conn, fmt.Sprint("DELETE FROM dblock_migrations WHERE version_id > ", done(schema)))
 }
 
 func countSetAside(ctx context.Context, conn *sql.Conn) (int64, error) {

@@ -41,6 +41,11 @@ func tables(db *testdb.Database) string {
 	return db.Value("SELECT GROUP_CONCAT(table_name ORDER BY table_name) FROM information_schema.tables WHERE table_schema = DATABASE()")
 }
 
+func procedures(db *testdb.Database) string {
+	return db.Value(`SELECT GROUP_CONCAT(routine_name ORDER BY routine_name) FROM information_schema.routines
+		WHERE routine_schema = DATABASE()`)
+}
+
 func TestStatusChangesNothingAndFollowsUp(t *testing.T) {
 	t.Parallel()
 	db := testdb.Empty(t)
@@ -72,11 +77,13 @@ func TestSessionSettingsNeitherShapeTheSchemaNorChange(t *testing.T) {
 	t.Parallel()
 	db := testdb.Empty(t)
 	db.Run("ALTER DATABASE CHARACTER SET latin1")
-	odd := db.With("charset=gbk&sql_safe_updates=1&autocommit=0&sql_mode='ANSI,NO_BACKSLASH_ESCAPES'&time_zone='%2B09:00'")
+	odd := db.With("charset=gbk&sql_safe_updates=1&autocommit=0&completion_type=1&sql_mode='ANSI,NO_BACKSLASH_ESCAPES'&time_zone='%2B09:00'")
 	odd.SetMaxOpenConns(1)
-	const settings = "SELECT CONCAT_WS(' ', CONNECTION_ID(), @@sql_mode, @@character_set_client, @@collation_connection, @@lock_wait_timeout, @@sql_safe_updates)"
+	const settings = `SELECT CONCAT_WS(' ', CONNECTION_ID(), @@sql_mode, @@character_set_client, @@collation_connection,
+		@@lock_wait_timeout, @@sql_safe_updates)`
 	before := odd.Value(settings)
 	up(t, odd)
+	status(t, odd)
 	require.Equal(t, before, odd.Value(settings))
 	require.False(t, odd.Session().InTransaction())
 	require.Equal(t, testdb.Migrated(t).Schema(), db.Schema())
@@ -114,7 +121,8 @@ func TestTenNodesMigrateAtOnce(t *testing.T) {
 			})
 		}
 		require.NoError(t, nodes.Wait())
-		require.Equal(t, "1", db.Session("SET autocommit = 1").Value("SELECT COUNT(*) = MAX(version_id) + 1 FROM dblock_migrations"), "each is recorded once")
+		once := db.Session("SET autocommit = 1").Value("SELECT COUNT(*) = MAX(version_id) + 1 FROM dblock_migrations")
+		require.Equal(t, "1", once, "each is recorded once")
 	}
 }
 
@@ -143,9 +151,14 @@ func TestDownKeepsRowsAndOnlyDropLosesThem(t *testing.T) {
 	lock(s, "kept")
 	rows, all := db.Rows("SELECT * FROM config_log_quartz"), tables(db)
 
+	_, err := migrate.Down(t.Context(), db.As("SELECT, DELETE").DB)
+	require.Error(t, err, "it sees no procedure, and may drop none")
+	require.Equal(t, want, db.Schema())
+
 	for range 2 {
-		_, err := migrate.Down(t.Context(), db.DB)
+		_, err := migrate.Down(t.Context(), db.With("sql_safe_updates=1&autocommit=0").DB)
 		require.NoError(t, err)
+		require.Zero(t, status(t, db).Version)
 	}
 	require.Empty(t, db.Rows("SELECT 1 FROM information_schema.routines WHERE routine_schema = DATABASE()"))
 	require.Equal(t, all, tables(db))
@@ -154,7 +167,7 @@ func TestDownKeepsRowsAndOnlyDropLosesThem(t *testing.T) {
 	require.Equal(t, rows, db.Rows("SELECT * FROM config_log_quartz"))
 	require.Equal(t, testdb.Null, lock(s, "kept"))
 
-	_, err := migrate.Drop(t.Context(), db.DB)
+	_, err = migrate.Drop(t.Context(), db.DB)
 	require.NoError(t, err)
 	require.Equal(t, testdb.Null, tables(db))
 }
@@ -176,11 +189,12 @@ func TestUpPutsBackMissingProcedures(t *testing.T) {
 
 	result, err := migrate.Up(t.Context(), db.As("SELECT, EXECUTE").DB)
 	require.NoError(t, err)
-	require.Equal(t, []string{"these procedures are missing or hidden from this account, which may not create them: proc_dm_lock, proc_dm_renew"}, result.Warnings)
+	const both = "proc_dm_lock, proc_dm_renew"
+	require.Equal(t, []string{"these procedures are missing or hidden from this account, which may not create them: " + both}, result.Warnings)
 
 	result, err = migrate.Up(t.Context(), db.With("charset=latin1&sql_mode=ANSI").DB)
 	require.NoError(t, err)
-	require.Equal(t, []string{"these procedures were missing, and have been installed again: proc_dm_lock, proc_dm_renew"}, result.Warnings)
+	require.Equal(t, []string{"these procedures were missing, and have been installed again: " + both}, result.Warnings)
 	require.Equal(t, want, db.Schema())
 }
 
@@ -197,7 +211,7 @@ func TestAnAccountWithOnlyExecuteSucceedsExactlyOnACurrentSchema(t *testing.T) {
 	db.Run("GRANT EXECUTE ON PROCEDURE proc_dm_lock TO " + single.Config.User)
 	requireRefused(caller)
 	requireRefused(single)
-	db.Install(lastRelease)
+	db.Install(partWay)
 	requireRefused(caller)
 
 	up(t, db)

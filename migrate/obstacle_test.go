@@ -23,17 +23,22 @@ var ways = []func(*testing.T, *testdb.Database) error{
 		return err
 	},
 	func(t *testing.T, db *testdb.Database) error {
-		provider, err := goose.NewProvider(goose.DialectMySQL, db.DB, migrations.FS, goose.WithTableName("dblock_migrations"), goose.WithDisableGlobalRegistry(true))
+		provider, err := goose.NewProvider(goose.DialectMySQL, db.DB, migrations.FS,
+			goose.WithTableName("dblock_migrations"), goose.WithDisableGlobalRegistry(true))
 		require.NoError(t, err)
 		_, err = provider.Up(t.Context())
 		return err
 	},
-	func(t *testing.T, db *testdb.Database) error {
-		if output, err := runScript(t, db); err != nil {
+	scriptFrom(0),
+}
+
+func scriptFrom(version int64) func(*testing.T, *testdb.Database) error {
+	return func(t *testing.T, db *testdb.Database) error {
+		if output, err := runScriptFrom(t, db, version); err != nil {
 			return errors.New(output)
 		}
 		return nil
-	},
+	}
 }
 
 func check(t *testing.T, db *testdb.Database) migrate.Plan {
@@ -45,9 +50,14 @@ func check(t *testing.T, db *testdb.Database) migrate.Plan {
 
 // everything describes all that a database has, but for its version table.
 func everything(db *testdb.Database) []testdb.Row {
-	all := db.Rows("SELECT routine_name, routine_definition, routine_comment, created, last_altered FROM information_schema.routines WHERE routine_schema = DATABASE() ORDER BY 1")
-	for _, table := range db.Rows("SELECT table_name AS t FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name <> 'dblock_migrations' ORDER BY 1") {
-		all = append(append(all, db.Rows("SHOW CREATE TABLE "+table["t"])...), db.Rows("SELECT * FROM "+table["t"])...)
+	all := db.Rows(`SELECT routine_name, routine_definition, routine_comment, created, last_altered FROM information_schema.routines
+		WHERE routine_schema = DATABASE() ORDER BY 1`)
+	for _, table := range db.Rows(`SELECT table_name AS t FROM information_schema.tables
+		WHERE table_schema = DATABASE() AND table_name <> 'dblock_migrations' ORDER BY 1`) {
+		shown := db.Rows("SHOW CREATE TABLE " + table["t"])[0]
+		// After any ALTER, MySQL 8 names the tablespace that the table was in all along.
+		shown["Create Table"] = strings.Replace(shown["Create Table"], " /*!50100 TABLESPACE `innodb_system` */", "", 1)
+		all = append(append(all, shown), db.Rows("SELECT * FROM "+table["t"])...)
 	}
 	return all
 }
@@ -112,7 +122,7 @@ func TestAnObstacleIsNamedAndNothingIsTouched(t *testing.T) {
 				client := db.Tool("mysql", "--execute="+cure)
 				output, err := client.CombinedOutput()
 				require.NoError(t, err, "%s: %s", cure, output)
-				db.Install(lastRelease)
+				db.Install(partWay)
 				require.Equal(t, testdb.Null, lock(s, "held"))
 				require.NotEqual(t, testdb.Null, lock(s, "newer"))
 			}

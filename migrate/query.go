@@ -8,13 +8,17 @@ import (
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/mysqldblock/mysql-dblock/internal/installed"
 )
 
 const (
 	errDatabaseDenied = 1044
 	errNoDatabase     = 1046
 	errNoColumn       = 1054
+	errUnknown        = 1105
 	errTableDenied    = 1142
+	errColumnDenied   = 1143
 	errNoTable        = 1146
 	errNoVariable     = 1193
 	errLockWait       = 1205
@@ -29,11 +33,7 @@ const (
 )
 
 // connection is one session: a *sql.Conn, or a *sql.Tx.
-type connection interface {
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
-}
+type connection = installed.Querier
 
 // run executes statements until one fails.
 func run(ctx context.Context, conn connection, statements ...string) error {
@@ -73,6 +73,13 @@ func read(ctx context.Context, conn connection, query string) ([][]string, error
 	return all, rows.Err()
 }
 
+// procedureNames lists the database's procedures to which this account has some right.
+func procedureNames(ctx context.Context, conn connection) (names []string, err error) {
+	rows, err := read(ctx, conn, `SELECT LOWER(routine_name) FROM information_schema.routines
+		WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE'`)
+	return slices.Concat(rows...), err
+}
+
 func quoteName(name string) string {
 	return "`" + strings.ReplaceAll(name, "`", "``") + "`"
 }
@@ -83,5 +90,5 @@ func hasNumber(err error, numbers ...uint16) bool {
 }
 
 func denied(err error) bool {
-	return hasNumber(err, errDatabaseDenied, errTableDenied, errRoutineDenied)
+	return hasNumber(err, errDatabaseDenied, errTableDenied, errColumnDenied, errRoutineDenied)
 }

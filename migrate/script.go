@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/mysqldblock/mysql-dblock/internal/installed"
 	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
 )
 
@@ -18,6 +19,9 @@ const reportSetAside = `IF(
   EXISTS (SELECT 1 FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = 'dblock_set_aside'),
   'SELECT COUNT(*) AS rows_moved_to_dblock_set_aside FROM dblock_set_aside', 'DO 0')`
 
+// strippedComments holds if MariaDB did not get the clauses that are written as comments for it.
+const strippedComments = "VERSION() LIKE '%MariaDB%' /*M! AND FALSE */"
+
 // Script writes the SQL that [Up] would run on a new database or on the old
 // recipe's, as input for the mysql client. It records the versions as Up does.
 // On a database that has dblock, it creates every procedure again.
@@ -26,8 +30,9 @@ func Script(w io.Writer) error { return UpgradeScript(w, 0) }
 // UpgradeScript is [Script] for a database that is at version from, or later.
 // It replaces only the procedures that have changed since.
 func UpgradeScript(w io.Writer, from int64) error {
-	if from < 0 || from > latest() {
-		return failure(fmt.Errorf("there is no schema version %d: this release knows 0 to %d", from, latest()))
+	all, latest := installed.Migrations(), installed.Latest()
+	if from < 0 || from > latest {
+		return failure(fmt.Errorf("there is no schema version %d: this release knows 0 to %d", from, latest))
 	}
 	var script strings.Builder
 	add := func(statements ...string) {
@@ -35,19 +40,22 @@ func UpgradeScript(w io.Writer, from int64) error {
 			script.WriteString("\n" + statement + "$$\n")
 		}
 	}
-	fmt.Fprintf(&script, scriptHeader, fmt.Sprintf("Installs dblock's schema, version %d,", latest()))
+	fmt.Fprintf(&script, scriptHeader, fmt.Sprintf("Installs dblock's schema, version %d,", latest))
+	add(refuseIf(strippedComments, "the client has stripped comments that MariaDB must run: give it --comments")...)
 	add(createVersionTable, fmt.Sprintf(recordVersion, 0))
-	add(refuseIf(fmt.Sprint(" > ", latest()), "the schema is newer than this script, and was left alone")...)
+	add(refuseIf(versionIs(">", latest), "the schema is newer than this script, and was left alone")...)
+	add(refuseIf(wrongVersionTable(), sqltext.WrongVersionTable)...)
 	if from > 0 {
-		add(refuseIf(fmt.Sprint(" < ", from), fmt.Sprintf("this script needs version %d, and the schema is older", from))...)
+		add(refuseIf(versionIs("<", from), fmt.Sprintf("this script needs version %d, and the schema is older", from))...)
 	}
-	for _, migration := range known()[from:] {
+	add(sqltext.Guard(all, int(from))...)
+	for _, migration := range all[from:] {
 		script.WriteString("\n-- " + migration.Name + "\n")
-		add(withoutSuperseded(migration)...)
+		add(migration.Statements...)
 		add(fmt.Sprintf(recordVersion, migration.Version), "COMMIT")
 	}
 	if from == 0 {
-		add(choose(reportSetAside)...)
+		add(sqltext.Choose(reportSetAside)...)
 	}
 	script.WriteString("\nDELIMITER ;\n")
 
@@ -55,32 +63,24 @@ func UpgradeScript(w io.Writer, from int64) error {
 	return failure(err)
 }
 
-// choose runs the statement that an expression gives. Outside a procedure, SQL has no IF.
-func choose(expression string) []string {
-	return []string{"SET @dblock_choice = " + expression, "PREPARE dblock_choice FROM @dblock_choice", "EXECUTE dblock_choice", "DEALLOCATE PREPARE dblock_choice"}
+// refuseIf fails if a condition holds. An unknown column is an error whose text we can choose.
+func refuseIf(condition, message string) []string {
+	return sqltext.Choose(fmt.Sprintf("IF(%s,\n  %s, 'DO 0')", condition, sqltext.Quote("SELECT `dblock: "+message+"`")))
 }
 
-// refuseIf fails if the schema's version passes a comparison. An unknown column is an error whose text we can choose.
-func refuseIf(comparison, message string) []string {
-	return choose(fmt.Sprintf("IF((%s)%s,\n  'SELECT `dblock: %s`', 'DO 0')", selectVersion, comparison, message))
+func versionIs(comparison string, version int64) string {
+	return fmt.Sprintf("(%s) %s %d", installed.SelectVersion, comparison, version)
 }
 
-// withoutSuperseded is a migration for SQL that cannot skip it where it has been applied. It leaves out the
-// procedures that a later one replaces, so that it never puts an older text in the place of a newer one.
-func withoutSuperseded(migration sqltext.Migration) []string {
-	final := sqltext.Procedures(known())
-	var statements []string
-	for _, statement := range migration.Statements {
-		name := sqltext.Creates(statement)
-		if name == "" {
-			statements = append(statements, statement)
-			continue
-		}
-		statements = statements[:len(statements)-1] // its DROP
-		// 00001 drops proc_dm_lock, whose callers cannot wait for a later migration.
-		if create := sqltext.Procedures([]sqltext.Migration{migration})[name]; create == final[name] || name == "proc_dm_lock" {
-			statements = append(statements, sqltext.Replace(create)...)
+// wrongVersionTable is the condition that dblock_migrations records the files of sql/lock. A full install
+// that has lost a table does not meet it, and the script makes that table again.
+func wrongVersionTable() string {
+	var ahead []string
+	for _, migration := range installed.Migrations() {
+		if tables := sqltext.Tables([]sqltext.Migration{migration}); len(tables) > 0 {
+			ahead = append(ahead, versionIs(">=", migration.Version)+"\n      AND "+sqltext.LacksTable(tables[0]))
 		}
 	}
-	return statements
+	return "(" + strings.Join(ahead, "\n  OR ") + `)
+  AND NOT EXISTS (SELECT 1 FROM information_schema.routines WHERE routine_schema = DATABASE() AND routine_name = 'proc_dm_acquire')`
 }

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -34,14 +35,14 @@ func (s *session) SessionLock(ctx context.Context, conn *sql.Conn) error {
 	// Short waits, so that a DSN's read timeout does not end a long one.
 	for got := false; !got; {
 		err := conn.QueryRowContext(ctx, "SELECT IFNULL(GET_LOCK("+lockName+", 1), 0)").Scan(&got)
-		if hasNumber(err, errNotSupported) {
-			break // some Galera setups have no named locks
+		if noNamedLocks(err) {
+			break
 		} else if err != nil {
 			return err
 		}
 	}
-	// With autocommit off, the session may have a snapshot from before its turn.
-	if _, err = conn.ExecContext(ctx, commit); err == nil {
+	// With autocommit off, the session may have a snapshot from before its turn. goose's table has no key on the version.
+	if err = run(ctx, conn, commit, "SET sql_safe_updates = FALSE"); err == nil {
 		err = refuseNewer(ctx, conn)
 	}
 	if err != nil {
@@ -58,13 +59,19 @@ func (s *session) SessionUnlock(ctx context.Context, conn *sql.Conn) error {
 	_, restored := conn.ExecContext(ctx, "SET sql_mode = ?, character_set_client = ?, collation_connection = ?, "+s.limits,
 		s.mode, s.client, s.collation)
 	_, released := conn.ExecContext(ctx, "DO RELEASE_LOCK("+lockName+")")
-	if hasNumber(released, errNotSupported) {
+	if noNamedLocks(released) {
 		released = nil
 	}
 	if errors.Join(ended, restored, released) != nil {
 		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // closing it does all three
 	}
 	return ended
+}
+
+// noNamedLocks reports whether a cluster has refused GET_LOCK or RELEASE_LOCK, as some Galera setups do.
+// Percona XtraDB Cluster has no number of its own for that.
+func noNamedLocks(err error) bool {
+	return hasNumber(err, errNotSupported) || hasNumber(err, errUnknown) && strings.Contains(err.Error(), "_LOCK")
 }
 
 // locked runs f in its turn, on one connection.

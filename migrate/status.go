@@ -1,25 +1,14 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
-	"sync"
 
+	"github.com/mysqldblock/mysql-dblock/internal/installed"
 	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
-	migrations "github.com/mysqldblock/mysql-dblock/sql"
 )
-
-// known has this release's migrations. Their versions count from 1, without a gap.
-var known = sync.OnceValue(func() []sqltext.Migration {
-	all, err := sqltext.Migrations(migrations.FS)
-	if err != nil {
-		panic(err) // they are embedded, and tested
-	}
-	return all
-})
-
-func latest() int64 { return int64(len(known())) }
 
 // The table is as goose makes it. A kill can leave it without its row for
 // version 0, and goose then refuses to go on.
@@ -33,64 +22,70 @@ const (
 )`
 	recordVersion = `INSERT INTO dblock_migrations (version_id, is_applied) SELECT %[1]d, TRUE FROM DUAL
  WHERE NOT EXISTS (SELECT 1 FROM dblock_migrations WHERE version_id = %[1]d)`
-	selectVersion = "SELECT IFNULL(MAX(version_id), 0) FROM dblock_migrations WHERE is_applied"
 )
 
 // State compares a database's schema with this release.
 type State struct {
-	// Version is the schema's version: 0 if dblock is not installed.
+	// Version is the schema's version: 0 if dblock is not installed, or only its lock is.
 	Version int64
 	// Latest is the version that [Up] brings it to.
 	Latest int64
 	// Applied and Pending name this release's migrations, in order.
 	Applied, Pending []string
+	// LockOnly is set if the database has proc_dm_lock and proc_dm_unlock alone,
+	// from sql/lock or after [DownToLock]. [Up] adds the rest.
+	LockOnly bool
 }
 
 // Status reads the schema's version. It changes nothing.
 func Status(ctx context.Context, db *sql.DB) (State, error) {
-	// The transaction is so that none stays open where autocommit is off.
-	tx, err := db.BeginTx(ctx, nil)
+	conn, err := db.Conn(ctx)
 	if err != nil {
 		return State{}, failure(err)
 	}
-	defer func() { _ = tx.Rollback() }()
-	state, err := readState(ctx, tx)
-	return state, failure(err)
-}
-
-// readState does without goose's Status, which creates the table and needs parseTime.
-func readState(ctx context.Context, conn connection) (State, error) {
-	state := State{Latest: latest()}
-	err := conn.QueryRowContext(ctx, selectVersion).Scan(&state.Version)
-	if err != nil && !hasNumber(err, errNoTable) {
-		return state, err
+	defer func() { _ = conn.Close() }()
+	// goose's Status would create the table, and needs parseTime.
+	schema, err := installed.Read(ctx, conn)
+	// Where autocommit is off, reading has opened a transaction.
+	if err = cmp.Or(err, run(context.WithoutCancel(ctx), conn, commit)); err == nil && !schema.LockOnly {
+		err = schema.VersionErr
 	}
-	for _, migration := range known() {
-		if migration.Version <= state.Version {
-			state.Applied = append(state.Applied, migration.Name)
-		} else {
-			state.Pending = append(state.Pending, migration.Name)
-		}
+	state := State{Latest: installed.Latest(), LockOnly: schema.LockOnly}
+	if err != nil {
+		return state, failure(err)
 	}
+	if !schema.LockOnly {
+		state.Version = schema.Version
+	}
+	all, applied := installed.Migrations(), min(state.Version, state.Latest)
+	state.Applied, state.Pending = names(all[:applied]), names(all[applied:])
 	return state, nil
 }
 
+func names(migrations []sqltext.Migration) (names []string) {
+	for _, migration := range migrations {
+		names = append(names, migration.Name)
+	}
+	return names
+}
+
 // refuseNewer lets an account that may not read the version pass, since it can change nothing either.
-func refuseNewer(ctx context.Context, conn *sql.Conn) error {
-	state, err := readState(ctx, conn)
-	if denied(err) {
+func refuseNewer(ctx context.Context, conn connection) error {
+	var version int64
+	err := conn.QueryRowContext(ctx, installed.SelectVersion).Scan(&version)
+	if denied(err) || hasNumber(err, errNoTable) {
 		return nil
-	} else if err == nil && state.Version > state.Latest {
-		return newer(state.Version)
+	} else if version > installed.Latest() {
+		return newer(fmt.Sprintf("version %d, against %d", version, installed.Latest()))
 	}
 	return err
 }
 
-func newer(version int64) error {
-	return fmt.Errorf("%w (version %d, against %d) and was left alone: migrate it with the newer release", ErrNewerSchema, version, latest())
+func newer(evidence string) error {
+	return fmt.Errorf("%w (%s) and was left alone: migrate it with the newer release", ErrNewerSchema, evidence)
 }
 
-func prepareVersionTable(ctx context.Context, conn *sql.Conn) error {
+func prepareVersionTable(ctx context.Context, conn connection) error {
 	// Reading first lets an account that cannot write see that there is nothing to do.
 	var ready bool
 	err := conn.QueryRowContext(ctx, "SELECT COUNT(*) > 0 FROM dblock_migrations WHERE version_id = 0").Scan(&ready)

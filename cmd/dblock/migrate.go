@@ -10,6 +10,7 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
+	"github.com/mysqldblock/mysql-dblock/internal/installed"
 	"github.com/mysqldblock/mysql-dblock/migrate"
 )
 
@@ -23,17 +24,19 @@ func (a *app) migrateCommand() *cobra.Command {
 			return errors.New("migrate needs one of check, up, down, status, script and export")
 		},
 	}
-	var dropData bool
+	var dropData, keepLock bool
 	down := &cobra.Command{
 		Use:     "down",
 		Short:   "Remove the procedures, and keep the tables with their rows",
-		Example: "  dblock migrate down\n  dblock migrate down --drop-data",
+		Example: "  dblock migrate down\n  dblock migrate down --keep-lock\n  dblock migrate down --drop-data",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return a.withDatabase(nil, func(ctx context.Context, db *connect.Database) error { return migrateDown(ctx, db, dropData) })
+			return a.withDatabase(nil, func(ctx context.Context, db *connect.Database) error { return migrateDown(ctx, db, dropData, keepLock) })
 		},
 	}
 	down.Flags().BoolVar(&dropData, "drop-data", false, "also drop the tables, with every lock and run in them")
+	down.Flags().BoolVar(&keepLock, "keep-lock", false, "keep proc_dm_lock and proc_dm_unlock, which go on working")
+	down.MarkFlagsMutuallyExclusive("drop-data", "keep-lock")
 	var from int64
 	script := &cobra.Command{
 		Use:     "script",
@@ -47,7 +50,9 @@ func (a *app) migrateCommand() *cobra.Command {
 		Use:   "up",
 		Short: "Bring the schema up to date",
 		Long: `Bring the schema up to date. A table of the old recipe is adopted with its rows
-and live locks. Any number of nodes may do this at once, and again after a kill.`,
+and live locks, a lock-only install is completed, and a procedure that is missing
+or differs is installed again. Any number of nodes may do this at once, and again
+after a kill.`,
 		Example: "  dblock migrate up --dsn mysql://admin@db.example.com/shop",
 		Args:    cobra.NoArgs,
 		RunE:    func(*cobra.Command, []string) error { return a.withDatabase(nil, migrateUp) },
@@ -135,17 +140,37 @@ func migrateExport(dir string) error {
 	return err
 }
 
-func migrateDown(ctx context.Context, db *connect.Database, dropData bool) error {
-	remove, outcome := migrate.Down, "dblock is not installed; any tables keep their rows (--drop-data drops them)"
+func migrateDown(ctx context.Context, db *connect.Database, dropData, keepLock bool) error {
+	remove := migrate.Down
 	if dropData {
-		remove, outcome = migrate.Drop, "dblock is not installed, and its tables are gone"
+		remove = migrate.Drop
+	} else if keepLock {
+		remove = migrate.DownToLock
 	}
 	undone, err := remove(ctx, db.DB)
 	printEach("undone", undone)
-	if err == nil {
-		fmt.Println(outcome)
+	if err != nil {
+		return err
 	}
-	return err
+	left, err := installed.Read(ctx, db.DB)
+	if err != nil {
+		return err
+	}
+	switch oldLock := left.Procedures["proc_dm_lock"] == installed.Foreign; {
+	case keepLock:
+		fmt.Println("lock only: proc_dm_lock and proc_dm_unlock go on working, and the tables keep their rows")
+	case dropData && oldLock:
+		fmt.Println("dblock is not installed, and its tables are gone; config_log_quartz stays, for a proc_dm_lock that is not dblock's")
+	case dropData:
+		fmt.Println("dblock is not installed, and its tables are gone")
+	default:
+		fmt.Println("dblock is not installed; any tables keep their rows (--drop-data drops them)")
+		if !oldLock {
+			fmt.Println(`calls of proc_dm_lock and proc_dm_unlock will now fail: to keep those two, run "dblock migrate up" and ` +
+				`"dblock migrate down --keep-lock"`)
+		}
+	}
+	return nil
 }
 
 func migrateStatus(ctx context.Context, db *connect.Database) error {
@@ -156,6 +181,8 @@ func migrateStatus(ctx context.Context, db *connect.Database) error {
 	printEach("applied", state.Applied)
 	printEach("pending", state.Pending)
 	switch {
+	case state.LockOnly:
+		fmt.Println(`lock only: proc_dm_lock and proc_dm_unlock are installed, and "dblock migrate up" would add the rest`)
 	case state.Version > state.Latest:
 		fmt.Printf("schema version %d is newer than this release's %d\n", state.Version, state.Latest)
 	case state.Version < state.Latest:

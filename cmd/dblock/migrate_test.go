@@ -31,7 +31,10 @@ func TestTenNodesMigrateAtOnceAndOnlyDropDataDropsRows(t *testing.T) {
 	require.Regexp(t, `^applied 00001_(?s).*is up to date`, h.ok("migrate", "status"))
 
 	h.db.Run("CALL proc_dm_pause('job', 'kept', 'upgrade')")
-	require.Contains(t, h.ok("migrate", "down"), "keep their rows")
+	h.fails("keep-lock", "migrate", "down", "--keep-lock", "--drop-data")
+	require.Contains(t, h.ok("migrate", "down", "--keep-lock"), "go on working")
+	require.Contains(t, h.ok("migrate", "status"), "lock only")
+	require.Regexp(t, `(?s)keep their rows.*proc_dm_lock.* will now fail.*--keep-lock`, h.ok("migrate", "down"))
 	require.Equal(t, "kept", h.db.Value("SELECT target_id FROM config_log_quartz"))
 	require.Empty(t, h.db.Rows("SHOW PROCEDURE STATUS WHERE Db = DATABASE()"))
 	require.Contains(t, h.ok("migrate", "down", "--drop-data"), "tables are gone")

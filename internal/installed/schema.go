@@ -61,8 +61,9 @@ func Read(ctx context.Context, q Querier) (Schema, error) {
 	if err := s.readProcedures(ctx, q); err != nil {
 		return s, err
 	}
-	onlyPair := slices.Equal(s.Names(Ours...), Pair) && len(s.Names(Hidden)) == 0
-	s.LockOnly = onlyPair && (s.Version == 0 || s.Complete < s.Version)
+	// An account with grants on the pair alone sees the same of either install, unless it may read the version.
+	sure := s.VersionErr == nil || len(s.Names(Hidden)) == 0
+	s.LockOnly = sure && slices.Equal(s.Names(Ours...), Pair) && (s.Version == 0 || s.Complete < s.Version)
 	return s, nil
 }
 
