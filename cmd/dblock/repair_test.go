@@ -61,6 +61,17 @@ func TestTheLastUnfinishedTickIsTheLatestThatHasNotSucceeded(t *testing.T) {
 	h.refuses("shows no tick", "trigger", "tax", "--tick", "last")
 }
 
+func TestASkipFromBeforeTheHistoryIsNotOfferedAgain(t *testing.T) {
+	h := setUp(t)
+	h.runIn(thisYear-2, "tax", "true")
+	h.runIn(thisYear, "tax", "true")
+	h.ok("run", "tax", "--rerun", "--tick", "last", "-c", "true")
+	for range 1000 { // the success of the tick that was skipped leaves the history
+		h.recordRun("tax", time.Time{}, nil)
+	}
+	h.refuses("is still to do", "trigger", "tax", "--tick", "last")
+}
+
 func TestAPlainTriggerPointsToTheFailedTickAndTickLastRunsIt(t *testing.T) {
 	h := setUp(t)
 	h.run("run", "again", "--tick", "1700000000000", "--", "false")
