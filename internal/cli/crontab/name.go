@@ -26,8 +26,9 @@ func splitName(name, defaultType string) (lockType, id string, err error) {
 		lockType, id = defaultType, name
 	}
 	for _, part := range []string{lockType, id} {
-		if strings.TrimSpace(part) == "" || utf8.RuneCountInString(part) > maxNameChars {
-			return "", "", fmt.Errorf("write ID or TYPE/ID, each part 1 to %d characters", maxNameChars)
+		if lockname.Blank(part) || utf8.RuneCountInString(part) > maxNameChars {
+			return "", "", fmt.Errorf("write ID or TYPE/ID, each part 1 to %d characters, and not only spaces, accents or invisible ones",
+				maxNameChars)
 		}
 	}
 	return lockType, id, nil

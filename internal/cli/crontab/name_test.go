@@ -60,3 +60,9 @@ func TestNamesThatTheDatabaseTakesForOneAreRefused(t *testing.T) {
 	}
 	refusedAt(t, "@daily a\n@daily  a", 2, "line 1 is also named")
 }
+
+func TestNameThatTheDatabaseTakesAsEmptyIsRefused(t *testing.T) {
+	for _, name := range []string{"\u200b", "\u0301", "\u200b/a", "a/ "} {
+		refusedAt(t, "# dblock: name='"+name+"'\n@daily a", 1, "invisible ones")
+	}
+}
