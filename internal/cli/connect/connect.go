@@ -110,11 +110,6 @@ func (d *Database) Await(ctx context.Context, deadline time.Time, waiting func(e
 	}
 }
 
-// AwaitRoom is Await.
-func (d *Database) AwaitRoom(deadline time.Time, waiting func(error)) error {
-	return d.Await(context.Background(), deadline, waiting)
-}
-
 // Watch returns a context that ends if the server stops answering. It is for
 // work, such as a migration, that may rightly take any time.
 func (d *Database) Watch(ctx context.Context) (context.Context, context.CancelFunc) {
