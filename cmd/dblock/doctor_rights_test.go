@@ -4,7 +4,6 @@ package main
 
 import (
 	"fmt"
-	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -48,18 +47,4 @@ func TestDoctorFindsEachRightThatTheDefinerLacks(t *testing.T) {
 	h.db.Run("GRANT DELETE ON dblock_runs TO " + account)
 	h.db.Run(fmt.Sprintf("REVOKE EXECUTE ON %s.* FROM %s", database, account))
 	require.NotRegexp(t, "FAILED +grants", h.on(caller).diagnose().finds("FAILED", "definer", "execute", account).stdout)
-}
-
-func TestDoctorGivesAnAccountTheGrantsThatItLacks(t *testing.T) {
-	h := setUp(t)
-	caller := h.db.As("SELECT")
-	h.db.Run("GRANT EXECUTE ON PROCEDURE proc_dm_lock TO " + caller.Config.User)
-	d := h.on(caller).diagnose().finds("FAILED", "grants", "proc_dm_renew cannot be called")
-	require.NotContains(t, d.stdout, "proc_dm_lock cannot")
-	require.NotContains(t, d.stdout, "migrate up", "they are there")
-
-	for _, grant := range regexp.MustCompile("GRANT EXECUTE ON PROCEDURE [^;]+").FindAllString(d.stdout, -1) {
-		h.db.Run(grant)
-	}
-	h.on(caller).diagnose().passes().finds("ok", "grants").finds("not checked", "definer", "proc_dm_rights")
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/mysqldblock/mysql-dblock/internal/installed"
+	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
@@ -46,7 +48,7 @@ func (d diagnosis) passes() diagnosis {
 	return d
 }
 
-// reinstallByScript is the cure that the doctor gives for procedures.
+// reinstallByScript is the cure that the doctor gives for a definer that is gone.
 func (h host) reinstallByScript() {
 	h.t.Helper()
 	client := h.db.Tool("mysql", "--comments")
@@ -63,7 +65,7 @@ func TestDoctorPassesASoundInstallationAndSaysWhatItCouldNotCheck(t *testing.T) 
 	before := h.db.Rows("SELECT * FROM config_log_quartz")
 	for _, db := range []*testdb.Database{h.db, h.db.With("autocommit=0&parseTime=true&charset=latin1&sql_mode=%27ANSI%27")} {
 		d := h.on(db).diagnose().passes()
-		for _, check := range []string{"server", "schema", "procedures", "definer", "grants", "read-only", "binlog", "cluster", "blocked", "clock", "jobs"} {
+		for _, check := range strings.Fields("server schema procedures definer grants read-only binlog cluster blocked clock jobs") {
 			d.finds("ok", check)
 		}
 		require.NotContains(t, d.stdout, "not checked")
@@ -84,30 +86,40 @@ func TestDoctorPassesASoundInstallationAndSaysWhatItCouldNotCheck(t *testing.T) 
 	h.on(partial).diagnose().passes().finds("not checked", "schema", "config_log_quartz")
 
 	h.on(h.db.As("SELECT")).diagnose().finds("FAILED", "grants", "GRANT EXECUTE")
-	h.on(h.db.With(fmt.Sprint("timestamp=", time.Now().Add(time.Hour).Unix()))).diagnose().passes().finds("warning", "clock", "behind", "NTP")
+	h.on(h.db.With(fmt.Sprint("timestamp=", time.Now().Add(time.Hour).Unix()))).diagnose().passes().
+		finds("warning", "clock", "behind", "NTP")
 }
 
 func TestDoctorFindsWhatIsWrongWithTheSchema(t *testing.T) {
 	h := setUp(t)
 	h.db.Run("INSERT INTO dblock_migrations (version_id, is_applied) VALUES (999, TRUE)")
-	h.diagnose().passes().finds("warning", "schema", "999 is newer", "upgrade dblock").finds("not checked", "procedures")
+	h.diagnose().passes().finds("warning", "schema", "999 is newer", "upgrade dblock")
+	h.db.Run("ALTER PROCEDURE proc_dm_prune COMMENT 'dblock schema 999'")
+	h.diagnose().passes().finds("not checked", "procedures", "newer release")
+	h.db.Run("DROP PROCEDURE proc_dm_prune")
 
 	h.db.Run("DELETE FROM dblock_migrations WHERE version_id > 1")
 	h.db.Run("ALTER TABLE dblock_runs DROP PRIMARY KEY")
-	h.diagnose().finds("FAILED", "schema", "version 1 is behind", "dblock migrate up").finds("FAILED", "schema", "dblock_runs has lost its primary key")
+	h.diagnose().finds("FAILED", "schema", "version 1 is behind", "dblock migrate up").
+		finds("FAILED", "schema", "dblock_runs has lost its primary key")
 
 	h.db.Run("ALTER TABLE dblock_runs ENGINE = MyISAM")
 	h.diagnose().finds("FAILED", "schema", "MyISAM", "ALTER TABLE dblock_runs ENGINE = InnoDB")
+
+	h.db.Run("DROP TABLE dblock_runs")
+	h.ok("migrate", "up")
+	h.diagnose().passes()
 
 	h.db.Run("DROP TABLE dblock_runs")
 	h.db.Run("DROP PROCEDURE proc_dm_renew")
 	h.db.Run("DROP PROCEDURE proc_dm_now")
 	h.db.Run("CREATE PROCEDURE proc_dm_now() BEGIN SELECT 0 AS now_ms; END")
 	h.db.Run("ALTER PROCEDURE proc_dm_guard SQL SECURITY INVOKER")
-	h.diagnose().finds("FAILED", "schema", "dblock_runs is missing", reinstallCure).
+	h.diagnose().finds("FAILED", "schema", "dblock_runs is missing", "dblock migrate up").
 		finds("FAILED", "procedures", "missing", ": proc_dm_renew:", "dblock migrate up").
-		finds("FAILED", "procedures", "altered", ": proc_dm_guard, proc_dm_now:", reinstallCure)
-	h.reinstallByScript()
+		finds("FAILED", "procedures", "altered", ": proc_dm_guard:", "dblock migrate up").
+		finds("FAILED", "procedures", "not made by dblock", ": proc_dm_now:", "dblock migrate up")
+	h.ok("migrate", "up")
 	h.diagnose().passes()
 
 	h.db.Run("ALTER TABLE config_log_quartz DROP COLUMN last_success_at")
@@ -136,6 +148,8 @@ func TestDoctorFindsADefinerThatIsGoneOrLacksRights(t *testing.T) {
 	h.db.Run("DROP USER " + definer.Config.User)
 	h.diagnose().finds("FAILED", "definer", "is missing", definer.Config.User, reinstallCure)
 	caller.diagnose().finds("FAILED", "definer", "is missing", reinstallCure)
+	h.reinstallByScript()
+	caller.diagnose().passes()
 }
 
 func TestDoctorNamesTheConnectionThatBlocksALock(t *testing.T) {
@@ -196,10 +210,56 @@ func TestDoctorFindsABinaryLogThatRefusesOurWrites(t *testing.T) {
 	db.At(db.Config.Addr).Session().Run("CALL proc_dm_acquire('t', 'y', 1000, NULL, NULL)")
 }
 
-func TestDoctorSendsTheLastReleasesSchemaToMigrateUp(t *testing.T) {
+func TestDoctorSendsAnEarlierSchemaToMigrateUp(t *testing.T) {
 	t.Parallel()
 	h := newHost(t).on(testdb.Empty(t).Install(2))
-	require.NotContains(t, h.diagnose().finds("FAILED", "schema", "version 2 is behind", "dblock migrate up").stdout, reinstallCure)
+	d := h.diagnose().finds("FAILED", "schema", "version 2 is behind", "dblock migrate up")
+	require.NotRegexp(t, "migrate script|backup|GRANT", d.stdout)
+	d = h.on(h.db.As("EXECUTE")).diagnose().finds("FAILED", "procedures", "dblock migrate up")
+	require.NotRegexp(t, "migrate script|backup|GRANT", d.stdout)
+}
+
+func TestDoctorPassesALockOnlyInstall(t *testing.T) {
+	t.Parallel()
+	h := newHost(t).on(testdb.LockOnly(t))
+	d := h.diagnose().passes().finds("ok", "schema", "lock only", "dblock migrate up").finds("ok", "procedures").finds("ok", "definer")
+	require.NotContains(t, d.stdout, "not checked")
+	require.Equal(t, "0", h.db.Value("SELECT COUNT(*) FROM config_log_quartz"))
+	h.on(h.db.As("EXECUTE")).diagnose().passes().finds("ok", "schema", "lock only")
+
+	classic := h.granted(leastGrants(t, "Classic caller")...)
+	classic.diagnose().passes().finds("ok", "grants", "classic caller")
+	h.db.Run(fmt.Sprintf("GRANT SELECT ON %s.* TO %s", h.db.Config.DBName, classic.db.Config.User))
+	classic.diagnose().passes().finds("ok", "schema", "lock only")
+
+	h.db.Run("RENAME TABLE dblock_lock_migrations TO dblock_migrations")
+	h.diagnose().passes().finds("warning", "schema", "lock only", "version table", "dblock migrate up")
+}
+
+func TestDoctorFindsAProcedureThatWasCreatedOnAnotherServer(t *testing.T) {
+	h := setUp(t)
+	// A server resolves versioned comments as it creates a procedure, so MySQL 5.7 leaves out those for later ones.
+	versioned := regexp.MustCompile(`(?s)/\*(!8|M!)\d+.*?\*/`)
+	h.db.Session(sqltext.SetCreationMode, "DROP PROCEDURE proc_dm_node_claim",
+		versioned.ReplaceAllString(installed.Wanted()["proc_dm_node_claim"], ""))
+	if strings.HasPrefix(h.db.Value("SELECT VERSION()"), "5.7.") {
+		h.diagnose().passes()
+		return
+	}
+	h.diagnose().finds("FAILED", "procedures", "stale", ": proc_dm_node_claim:", "dblock migrate up")
+	h.ok("migrate", "up")
+	h.diagnose().passes()
+}
+
+func TestDoctorCountsFailedAndSkippedJobs(t *testing.T) {
+	h := setUp(t)
+	for name, command := range map[string]string{"fine": "true", "broken": "false", "passed-over": "true"} {
+		h.run("run", name, "--schedule", "@yearly", "--zone", "UTC", "--", command)
+	}
+	h.db.Run(`UPDATE config_log_quartz SET dblock_skip_last_ms = last_tick_ms + 1, dblock_accounted_ms = last_tick_ms + 1
+		WHERE target_id = 'passed-over'`)
+	d := h.diagnose().passes().finds("warning", "jobs", "failed", ": job/broken:").finds("warning", "jobs", "skipped", ": job/passed-over:")
+	require.NotRegexp(t, "job/fine|(?m)^ok +jobs", d.stdout)
 }
 
 func TestDoctorFindsJobsThatAreOverdueDriftingOrStuck(t *testing.T) {
@@ -213,8 +273,10 @@ func TestDoctorFindsJobsThatAreOverdueDriftingOrStuck(t *testing.T) {
 			WHERE target_id = ?`, next, next, next-hour, name)
 	}
 	for node := range 2 {
-		h.db.Run("INSERT INTO dblock_nodes (node, owner, version, started_ms, seen_ms, jobs, running) VALUES (?, 'web', '', 0, ?, 1, 0)", node, now+hour)
-		h.db.Run("INSERT INTO dblock_node_jobs (target_type, target_id, node, job, since_ms, declared_ms, digest) VALUES ('job', 'split', ?, 1, 0, 0, ?)", node, node)
+		h.db.Run("INSERT INTO dblock_nodes (node, owner, version, started_ms, seen_ms, jobs, running) "+
+			"VALUES (?, 'web', '', 0, ?, 1, 0)", node, now+hour)
+		h.db.Run("INSERT INTO dblock_node_jobs (target_type, target_id, node, job, since_ms, declared_ms, digest) "+
+			"VALUES ('job', 'split', ?, 1, 0, 0, ?)", node, node)
 	}
 	h.leaseFor("job/undeclared", "web1")
 	h.db.Run("UPDATE config_log_quartz SET last_tick_ms = ? WHERE target_id = 'undeclared'", now+hour)

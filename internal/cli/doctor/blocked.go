@@ -36,10 +36,12 @@ func (e *exam) blocked() string {
 	}
 	switch {
 	case number(err) == 1205 && blocker == nil:
-		e.report(Failed, "a stalled transaction or a table lock blocks config_log_quartz: find its id with SHOW PROCESSLIST and run %s; "+
+		e.report(Failed, "a stalled transaction or a table lock blocks config_log_quartz: "+
+			"find its id with SHOW PROCESSLIST and run %s; "+
 			"with PROCESS, and SELECT on performance_schema, this check names a transaction's connection", e.product.kill("id"))
 	case number(err) == 1205 && blocker[0] == "0":
-		e.report(Failed, "a prepared XA transaction with no connection blocks %s: find it with XA RECOVER, and commit it or roll it back", lockName(blocker[4]))
+		e.report(Failed, "a prepared XA transaction with no connection blocks %s: "+
+			"find it with XA RECOVER, and commit it or roll it back", lockName(blocker[4]))
 	case number(err) == 1205:
 		e.report(Failed, "connection %s (%s@%s), in a transaction for %s s, blocks %s: run %s, then check again",
 			blocker[0], blocker[2], blocker[3], blocker[1], lockName(blocker[4]), e.product.kill(blocker[0]))

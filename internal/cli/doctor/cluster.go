@@ -23,7 +23,8 @@ func (e *exam) galera() {
 		return
 	}
 	if wait, _ := strconv.Atoi(e.variables["wsrep_sync_wait"]); wait&3 != 3 {
-		e.report(Warning, `wsrep_sync_wait is %d, so a node that lags can answer "lost" for a good lease: set it to 3, on the server or in the DSN`, wait)
+		e.report(Warning, `wsrep_sync_wait is %d, so a node that lags can answer "lost" for a good lease: `+
+			`set it to 3, on the server or in the DSN`, wait)
 	}
 	if option := splitBrain.FindStringSubmatch(e.variables["wsrep_provider_options"]); option != nil {
 		e.report(Warning, "%s is on, so both sides of a split can grant one lock: turn it off in wsrep_provider_options", option[1])
@@ -35,7 +36,8 @@ func (e *exam) group() {
 		return
 	}
 	if e.variables["group_replication_consistency"] == "EVENTUAL" {
-		e.report(Warning, "group_replication_consistency is EVENTUAL, so a new primary can answer from old data: set it to BEFORE_ON_PRIMARY_FAILOVER")
+		e.report(Warning, "group_replication_consistency is EVENTUAL, so a new primary can answer from old data: "+
+			"set it to BEFORE_ON_PRIMARY_FAILOVER")
 	}
 	if !e.on("group_replication_single_primary_mode") {
 		e.report(Warning, "the group has several primaries, which dblock is not tested with: use single-primary mode")

@@ -12,7 +12,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
-	"github.com/mysqldblock/mysql-dblock/migrate"
+	"github.com/mysqldblock/mysql-dblock/internal/installed"
 )
 
 // Level says how a check came out.
@@ -44,8 +44,8 @@ type exam struct {
 	variables map[string]string
 	// product is zero for a plain MySQL or MariaDB.
 	product product
-	// state is zero if it could not be read.
-	state migrate.State
+	// found is zero if it could not be read.
+	found installed.Schema
 	// probed is what the procedures answered, once they have been asked.
 	probed *probed
 }

@@ -14,7 +14,10 @@ import (
 const named = 10
 
 func (e *exam) jobs() string {
-	var stuck, orphaned, overdue, drifting []string
+	if e.found.LockOnly {
+		return "a lock-only install has none"
+	}
+	var stuck, orphaned, overdue, failed, skipped, drifting []string
 	declared := 0
 	// The store would retry some failures, which the checks above have explained.
 	err := cmp.Or(e.probe().err, e.probe().answers["proc_dm_jobs"])
@@ -29,6 +32,10 @@ func (e *exam) jobs() string {
 				orphaned = append(orphaned, name)
 			case job.State == jobs.StateOverdue:
 				overdue = append(overdue, name)
+			case job.State == jobs.StateFailed:
+				failed = append(failed, name)
+			case job.State == jobs.StateSkipped:
+				skipped = append(skipped, name)
 			}
 			if job.Drift {
 				drifting = append(drifting, name)
@@ -45,13 +52,22 @@ func (e *exam) jobs() string {
 
 	e.reportJobs(Failed, stuck, `stuck on error 31005, with a tick more than five minutes ahead of the database's clock: %s: `+
 		`set that clock if it is behind, or else run "dblock unlock --force NAME"`)
-	e.reportJobs(Warning, orphaned, `overdue, and on no live node: %s: start a scheduler, or run "dblock forget NAME" for a job that is retired`)
-	e.reportJobs(Warning, overdue, `overdue on a live node: %s: "dblock status" shows who holds the lock, and "dblock nodes" how busy the nodes are`)
-	e.reportJobs(Warning, drifting, `drift, as live nodes disagree on the schedule or its settings: %s: give them all the same; until then the last to declare it decides`)
-	if err != nil {
+	e.reportJobs(Warning, orphaned, `overdue, and on no live node: %s: `+
+		`start a scheduler, or run "dblock forget NAME" for a job that is retired`)
+	e.reportJobs(Warning, overdue, `overdue on a live node: %s: `+
+		`"dblock status" shows who holds the lock, and "dblock nodes" how busy the nodes are`)
+	e.reportJobs(Warning, failed, `failed in their last run: %s: `+
+		`"dblock history NAME" says why, and "dblock trigger NAME --tick last" runs a failed tick again`)
+	e.reportJobs(Warning, skipped, `skipped their last tick: %s: `+
+		`"dblock history NAME --skipped" says why, and "dblock trigger NAME --tick last" runs it`)
+	e.reportJobs(Warning, drifting, `drift, as live nodes disagree on the schedule or its settings: %s: `+
+		`give them all the same; until then the last to declare it decides`)
+	if number(err) == 1370 {
+		e.report(Unchecked, "the state of the jobs: that needs EXECUTE on proc_dm_jobs")
+	} else if err != nil {
 		e.report(Unchecked, "proc_dm_jobs could not be called: %v", err)
 	}
-	return fmt.Sprintf("%d declared, and none is overdue, drifting or stuck", declared)
+	return fmt.Sprintf("%d declared, and none is overdue, failed, skipped, drifting or stuck", declared)
 }
 
 func (e *exam) reportJobs(level Level, names []string, format string) {

@@ -3,10 +3,12 @@ package doctor
 import (
 	"cmp"
 	"database/sql"
-	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mysqldblock/mysql-dblock/internal/installed"
 )
 
 // probed has the error, or nil, from a call of each procedure.
@@ -18,8 +20,11 @@ type probed struct {
 	err error
 }
 
+var parameters = regexp.MustCompile(`(?m)^\s*(IN|OUT) p_`)
+
 // trials have good arguments, so that they reach the tables.
 var trials = map[string]string{
+	"proc_dm_lock":    "'dblock', 'doctor', 1, @dblock_out",
 	"proc_dm_status":  "'dblock', 'doctor'",
 	"proc_dm_history": "'dblock', 'doctor', 1",
 	"proc_dm_jobs":    "'dblock', 'doctor'",
@@ -35,6 +40,7 @@ func (e *exam) probe() *probed {
 		return e.probed
 	}
 	e.probed = &probed{answers: map[string]error{}}
+	ours := e.found.Names(installed.Current, installed.Unread)
 	var failed error
 	err := e.alone(func(conn *sql.Conn) {
 		var account string
@@ -42,12 +48,12 @@ func (e *exam) probe() *probed {
 		if at := strings.LastIndex(account, "@"); at >= 0 {
 			e.probed.user, e.probed.host = account[:at], account[at+1:]
 		}
-		for name, text := range expected() {
+		for name, text := range installed.Wanted() {
 			var args []string
 			for _, parameter := range parameters.FindAllStringSubmatch(text, -1) {
 				args = append(args, map[string]string{"IN": "NULL", "OUT": "@dblock_out"}[parameter[1]])
 			}
-			if trial, ok := trials[name]; ok {
+			if trial, ok := trials[name]; ok && slices.Contains(ours, name) {
 				args = []string{trial}
 			}
 			_, e.probed.answers[name] = conn.ExecContext(e.ctx, "CALL "+name+"("+strings.Join(args, ", ")+")")
@@ -72,13 +78,13 @@ func (p *probed) raised(numbers ...uint16) (names []string, first error) {
 // called reports that the check could not be made, unless some procedure ran.
 func (e *exam) called() bool {
 	p := e.probe()
-	ran, _ := p.raised(31001)
+	ran := slices.ContainsFunc(slices.Collect(maps.Values(p.answers)), func(err error) bool { return err == nil || number(err) == 31001 })
 	if p.err != nil {
 		e.report(Failed, "the procedures could not be tried: %v", p.err)
-	} else if len(ran) == 0 {
+	} else if !ran {
 		e.report(Unchecked, "no procedure could be called")
 	}
-	return p.err == nil && len(ran) > 0
+	return p.err == nil && ran
 }
 
 // triesRights is the procedure that tries each of the definer's rights on the tables.
@@ -91,35 +97,23 @@ func (e *exam) definer() string {
 		lacking = err
 	}
 	// The second is how a missing definer looks to an account without SUPER.
-	if names, err := p.raised(1449, 1045); err != nil {
-		e.report(Failed, "the definer of %s is missing (%v): create that account again with its rights, or %s", some(names), err, reinstall)
-	} else if lacking != nil {
+	orphans, gone := p.raised(1449, 1045)
+	switch {
+	case gone != nil && e.found.LockOnly:
+		e.report(Failed, "the definer of %s is missing (%v): create that account again with its rights", some(orphans), gone)
+	case gone != nil:
+		e.report(Failed, "the definer of %s is missing (%v): create that account again with its rights, or %s", some(orphans), gone, reinstall)
+	case lacking != nil:
 		e.report(Failed, "the definer lacks rights (%v): grant it SELECT, INSERT, UPDATE, DELETE and EXECUTE on the database", lacking)
-	} else if e.called() && p.answers[triesRights] != nil {
+	case !e.called():
+	case e.found.LockOnly:
+		return "the account that the procedures run as exists"
+	case number(p.answers[triesRights]) == 1370:
+		e.report(Unchecked, "all of its rights: that needs EXECUTE on %s", triesRights)
+	case p.answers[triesRights] != nil:
 		e.report(Unchecked, "all of its rights, since %s could not be called: %v", triesRights, p.answers[triesRights])
 	}
 	return "the account that the procedures run as exists, and has its rights"
-}
-
-func (e *exam) grants() string {
-	names, _ := e.forbidden(true)
-	all := len(names) == len(expected())
-	if names = slices.DeleteFunc(names, optional); len(names) == 0 {
-		e.called()
-		return "this account can call the procedures"
-	}
-	p := e.probe()
-	database, account := quote(p.database), quote(p.user)+"@"+quote(p.host)
-	whole := fmt.Sprintf("GRANT EXECUTE ON %s.* TO %s;", database, account)
-	if all {
-		e.report(Failed, "this account may call none of the procedures: run %s", whole)
-		return ""
-	}
-	e.report(Failed, "this account may call only some of the procedures: run the statements below, or, to cover later releases too, %s", whole)
-	for _, name := range names {
-		e.report(Failed, "%s cannot be called: run GRANT EXECUTE ON PROCEDURE %s.%[1]s TO %[3]s;", name, database, account)
-	}
-	return ""
 }
 
 // forbidden lists the procedures that this account may not execute, or else
@@ -133,24 +127,4 @@ func (e *exam) forbidden(toUs bool) (names []string, first error) {
 		}
 	}
 	return names, first
-}
-
-// optional reports whether a caller can do without a procedure, since only other procedures or this package call it.
-func optional(name string) bool {
-	for _, text := range expected() {
-		if strings.Contains(text, "  CALL "+name+"(") {
-			return true
-		}
-	}
-	return name == triesRights
-}
-
-func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
-
-// some names procedures, unless they are all there are.
-func some(names []string) string {
-	if len(names) == len(expected()) {
-		return "the procedures"
-	}
-	return strings.Join(names, ", ")
 }

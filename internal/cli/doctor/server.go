@@ -67,7 +67,8 @@ func (e *exam) readOnly() string {
 			e.report(Failed, "read_only is on, so no lock can be taken here (error 31006): connect to the primary")
 		}
 		if e.on("innodb_read_only") {
-			e.report(Failed, "innodb_read_only is on, as it is on an Aurora reader, so no lock can be taken here: connect to the primary, or the writer endpoint")
+			e.report(Failed, "innodb_read_only is on, as it is on an Aurora reader, so no lock can be taken here: "+
+				"connect to the primary, or the writer endpoint")
 		}
 		for _, variable := range []string{"transaction_read_only", "tx_read_only"} {
 			if e.on(variable) {
@@ -81,8 +82,10 @@ func (e *exam) readOnly() string {
 func (e *exam) binlog() string {
 	return e.settings(func() {
 		isolation := cmp.Or(e.variables["transaction_isolation"], e.variables["tx_isolation"])
-		if e.on("log_bin") && e.variables["sql_log_bin"] != "OFF" && e.variables["binlog_format"] == "STATEMENT" && strings.HasPrefix(isolation, "READ-") {
-			e.report(Failed, "binlog_format is STATEMENT and the isolation level is %s, so taking a lock, beginning a run and a guard fail with error 1665: "+
+		logsStatements := e.on("log_bin") && e.variables["sql_log_bin"] != "OFF" && e.variables["binlog_format"] == "STATEMENT"
+		if logsStatements && strings.HasPrefix(isolation, "READ-") {
+			e.report(Failed, "binlog_format is STATEMENT and the isolation level is %s, "+
+				"so taking a lock, beginning a run and a guard fail with error 1665: "+
 				"set binlog_format to ROW or MIXED, or give dblock's connections the level REPEATABLE-READ", isolation)
 		}
 	}, "its format suits the isolation level, or it is off")
@@ -114,7 +117,8 @@ func (e *exam) clock() string {
 		if ahead < 0 {
 			direction = "behind"
 		}
-		e.report(Warning, "this host's clock is %v %s the database's; leases do not depend on it, but ticks from this host's own scheduler do: run NTP on both",
+		e.report(Warning, "this host's clock is %v %s the database's; "+
+			"leases do not depend on it, but ticks from this host's own scheduler do: run NTP on both",
 			ahead.Abs(), direction)
 	}
 	return fmt.Sprintf("this host's is within %v of the database's", (ahead.Abs()+trip).Round(time.Millisecond)+time.Millisecond)
