@@ -3,6 +3,7 @@ package recipes
 import (
 	"context"
 	"database/sql"
+	"errors"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 )
@@ -15,6 +16,9 @@ const chunkSize = 100
 //	CREATE TABLE accounts (id BIGINT PRIMARY KEY, cents BIGINT NOT NULL) -- ids from 1
 //	CREATE TABLE interest_progress (tick_ms BIGINT PRIMARY KEY, last_id BIGINT NOT NULL)
 func PayInterest(ctx context.Context, lease *dblock.Lease) error {
+	if lease.Triggered() { // such a run has a tick of its own, for which every account would be paid again
+		return errors.New("name the tick to pay: use dblock trigger --tick")
+	}
 	for more := true; more; {
 		// Tx commits only while the lock is ours, so two nodes never pay the same chunk.
 		err := lease.Tx(ctx, func(tx *sql.Tx) (err error) {

@@ -3,6 +3,7 @@ package recipes
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"testing"
 	"time"
 
@@ -17,11 +18,15 @@ import (
 
 var (
 	billing = dblock.Key{Type: "billing", ID: "monthly"}
-	march   = time.Date(2026, time.March, 1, 0, 0, 0, 0, time.UTC) // any time in the past will do
+	// march is a tick in the job's zone, where the month begins eight hours before it does in UTC. Any time in the past will do.
+	march = time.Date(2026, time.March, 1, 2, 0, 0, 0, time.FixedZone("Shanghai", 8*60*60))
 )
 
-// bill is the job under test.
+// bill is the job under test. Its tick comes in the job's zone, and so names the right month.
 func bill(ctx context.Context, lease *dblock.Lease) error {
+	if lease.Triggered() { // such a run uses no tick up, so its month would be billed twice
+		return errors.New("name the month to bill: use dblock trigger --tick")
+	}
 	return lease.Finish(ctx, func(tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, "INSERT INTO bills VALUES (?)", lease.Tick().Format("2006-01"))
 		return err

@@ -15,6 +15,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/bridge"
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
@@ -33,6 +34,15 @@ func inBackground(work func() error) <-chan error {
 	done := make(chan error, 1)
 	go func() { done <- work() }()
 	return done
+}
+
+func TestTriggeredRunBillsAndPaysNothing(t *testing.T) {
+	t.Parallel()
+	locks, billed := setUpBilling(t)
+	for _, job := range []func(context.Context, *dblock.Lease) error{bill, PayInterest} {
+		require.ErrorContains(t, locks.DoTick(t.Context(), billing, time.Time{}, job, bridge.Triggered(time.UTC)), "trigger --tick")
+	}
+	require.Empty(t, billed())
 }
 
 func TestChunksResumeAndPayEachAccountOnce(t *testing.T) {

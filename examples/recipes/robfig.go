@@ -13,7 +13,9 @@ import (
 
 // AddOnce is c.AddFunc for a job that every node adds, and one runs for each
 // tick. Every node's c must have the same zone: see [cron.WithLocation].
-func AddOnce(ctx context.Context, c *cron.Cron, locks *dblock.Client, spec string, key dblock.Key, job func(context.Context, *dblock.Lease) error) error {
+func AddOnce(
+	ctx context.Context, c *cron.Cron, locks *dblock.Client, spec string, key dblock.Key, job func(context.Context, *dblock.Lease) error,
+) error {
 	var id cron.EntryID
 	var usable bool
 	added := make(chan struct{}) // a c that is running may fire before AddFunc returns
