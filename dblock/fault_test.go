@@ -15,7 +15,8 @@ import (
 
 func TestBrokenCallCostsTheJobNothing(t *testing.T) {
 	t.Parallel()
-	for name, fault := range map[string]testdb.Fault{"reply lost": testdb.LoseReply, "request lost": testdb.LoseRequest, "silent": testdb.Silence} {
+	faults := map[string]testdb.Fault{"reply lost": testdb.LoseReply, "request lost": testdb.LoseRequest, "silent": testdb.Silence}
+	for name, fault := range faults {
 		t.Run(name, func(t *testing.T) {
 			f := setUp(t)
 			proxy, locks := f.proxied()

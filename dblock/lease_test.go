@@ -186,11 +186,14 @@ func TestUnmigratedDatabaseSaysWhatToRun(t *testing.T) {
 func TestTextStaysTextUnderAnyDSN(t *testing.T) {
 	f := setUp(t)
 	odd := dblock.Key{Type: `it's "a" \ %_`, ID: "報告🙂'); DROP TABLE ledger; --\x00"}
-	for _, params := range []string{"charset=latin1&columnsWithAlias=true", "charset=gbk&sql_mode='NO_BACKSLASH_ESCAPES'&multiStatements=true&autocommit=0"} {
+	for _, params := range []string{
+		"charset=latin1&columnsWithAlias=true", "charset=gbk&sql_mode='NO_BACKSLASH_ESCAPES'&multiStatements=true&autocommit=0",
+	} {
 		db := f.app.With(params)
 		locks := f.client(db)
 		failure := errors.New(odd.ID + "\xff")
-		err := locks.DoTick(t.Context(), odd, time.Time{}, func(context.Context, *dblock.Lease) error { return failure }, dblock.WithOwner(odd.ID))
+		job := func(context.Context, *dblock.Lease) error { return failure }
+		err := locks.DoTick(t.Context(), odd, time.Time{}, job, dblock.WithOwner(odd.ID))
 		require.Equal(t, failure, err)
 		require.NoError(t, locks.Pause(t.Context(), odd, odd.ID))
 

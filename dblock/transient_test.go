@@ -87,6 +87,14 @@ func TestSchemaThatIsTooOldGrantsNothingAndSaysToMigrate(t *testing.T) {
 	require.Empty(t, f.store.Rows("SELECT * FROM config_log_quartz"))
 }
 
+func TestAnswerThatLacksAColumnSaysToMigrate(t *testing.T) {
+	f := setUp(t)
+	lease := f.acquire()
+	f.store.Run("DROP PROCEDURE proc_dm_renew")
+	f.store.Run("CREATE PROCEDURE proc_dm_renew(a TEXT, b TEXT, c BIGINT, d BIGINT) SELECT 'renewed', 2, 1")
+	require.ErrorIs(t, lease.Renew(t.Context()), dblock.ErrNotInstalled)
+}
+
 func TestLockOnlyDatabaseSaysToMigrateForWhateverNeedsMore(t *testing.T) {
 	t.Parallel()
 	locks := dblock.New(testdb.LockOnly(t).DB)

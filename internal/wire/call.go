@@ -81,12 +81,15 @@ type Row struct {
 	columns int
 }
 
-// Scan passes over columns that a later schema has added at the end, and leaves alone the targets of those that it lacks.
+// Scan passes over columns that a later schema has added at the end, and refuses an earlier schema's row that lacks some.
 func (r Row) Scan(into ...any) error {
+	if r.columns < len(into) {
+		return errOldSchema
+	}
 	for len(into) < r.columns {
 		into = append(into, new(any))
 	}
-	return r.rows.Scan(into[:r.columns]...)
+	return r.rows.Scan(into...)
 }
 
 // Instant reads epoch milliseconds. NULL is the zero Time.

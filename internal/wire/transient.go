@@ -28,6 +28,10 @@ var (
 		1047, 3032, 3098, 3100, 3796, 3797, 3798, 3799, // offline, or a cluster that is regrouping
 		1053, 1152, 1158, 1159, 1160, 1161, 1317, 1927, 1969, 3024, 3169, 4031, // killed, timed out or shutting down
 	})
+	passingUnnumbered = []error{
+		context.DeadlineExceeded, driver.ErrBadConn, mysql.ErrInvalidConn, io.EOF, io.ErrUnexpectedEOF, // no answer
+		errRejected, errOldSchema, // a failover or an upgrade may be under way
+	}
 	readOnly = []uint16{1015, 1036, 1290, 1792, 1836, 1874}
 	// proxyLostServer are from ProxySQL, RDS Proxy and the like. The server may go on with the call.
 	proxyLostServer = []uint16{2002, 2003, 2006, 2013, 9001, 9002, 9501}
@@ -45,8 +49,7 @@ func MayPass(err error) bool {
 		refusedTLS := op.Op == "remote error" || op.Op == "local error" // crypto/tls exports no type for an alert
 		return !badAddress && !badNetwork && !refusedTLS
 	}
-	passes := []error{errRejected, errOldSchema, context.DeadlineExceeded, driver.ErrBadConn, mysql.ErrInvalidConn, io.EOF, io.ErrUnexpectedEOF}
-	return slices.ContainsFunc(passes, func(target error) bool { return errors.Is(err, target) })
+	return slices.ContainsFunc(passingUnnumbered, func(target error) bool { return errors.Is(err, target) })
 }
 
 // isPermanent reports whether an error on a pool that has worked will come again, however long one waits.
