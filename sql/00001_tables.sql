@@ -613,7 +613,7 @@ BEGIN
             SET @dblock_sql = CONCAT('ALTER TABLE dblock_try_set_aside ', @dblock_name_keys,
               'MODIFY target_type VARCHAR(', @dblock_width, ') CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci NULL, ',
               'MODIFY target_id VARCHAR(', @dblock_width, ') CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci NULL, ',
-              'ADD INDEX dblock_names (target_type(128), target_id(128)), ROW_FORMAT = DYNAMIC');
+              'ADD INDEX dblock_names (target_type(128), target_id(128)), ROW_FORMAT = DYNAMIC, ', @dblock_comment);
             PREPARE dblock_step FROM @dblock_sql; EXECUTE dblock_step;
           END;
           RENAME TABLE dblock_try_set_aside TO dblock_set_aside;

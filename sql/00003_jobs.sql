@@ -3,6 +3,44 @@
 -- Every column that ends in _ms is in epoch milliseconds.
 
 -- +goose Up
+-- The guard, written by "make generate". It fails, with nothing changed, if this or a later migration would do harm.
+SET @dblock_refusal = NULL, @dblock_replaced = '
+  proc_dm_acquire, proc_dm_begin_rerun, proc_dm_begin_run, proc_dm_cancel, proc_dm_end_run, proc_dm_failures,
+  proc_dm_force_unlock, proc_dm_forget, proc_dm_guard, proc_dm_hand_back, proc_dm_history, proc_dm_jobs,
+  proc_dm_judge_rerun, proc_dm_lock, proc_dm_node_account, proc_dm_node_claim, proc_dm_node_declare, proc_dm_node_end,
+  proc_dm_node_look, proc_dm_node_report, proc_dm_nodes, proc_dm_pause, proc_dm_prune, proc_dm_release,
+  proc_dm_renew, proc_dm_resume, proc_dm_rights, proc_dm_skips, proc_dm_status, proc_dm_trigger,
+  proc_dm_triggered, proc_dm_unlock,';
+/*!80016 SELECT CONCAT(routine_name, ' was created by root: migrate as an account that has SYSTEM_USER')
+  INTO @dblock_refusal FROM information_schema.routines
+ WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE' AND LOCATE(CONCAT(' ', LOWER(routine_name), ','), CAST(@dblock_replaced AS BINARY))
+   AND definer LIKE 'root@%' AND CURRENT_USER() NOT LIKE 'root@%' AND CURRENT_ROLE() = 'NONE'
+   AND NOT EXISTS (SELECT 1 FROM information_schema.user_privileges
+                    WHERE privilege_type = 'SYSTEM_USER' AND REPLACE(grantee, '''', '') = CURRENT_USER()) LIMIT 1 */;
+SET @dblock_replaced = IF(VERSION() LIKE '%MariaDB%', '', @dblock_replaced);
+SET @dblock_sql = IF((SELECT COUNT(*) = 6 FROM information_schema.columns WHERE table_schema = 'mysql' AND table_name = 'procs_priv'
+                         AND column_name NOT IN ('Grantor', 'Timestamp') AND privileges LIKE '%select%'),
+  'SELECT CONCAT(''the grant on '', routine_name, '' to '', LEFT(CONCAT(user, ''@'', host), 50),
+    '' would be lost. Revoke each such grant, migrate, and grant it again'') INTO @dblock_refusal
+  FROM mysql.procs_priv WHERE db = DATABASE() AND routine_type = ''PROCEDURE'' AND proc_priv <> ''''
+    AND @@automatic_sp_privileges AND CONCAT(user, ''@'', host) <> CURRENT_USER()
+    AND EXISTS (SELECT 1 FROM information_schema.routines r
+                 WHERE r.routine_schema = DATABASE() AND r.routine_name = procs_priv.routine_name)
+    AND LOCATE(CONCAT('' '', LOWER(routine_name), '',''), CAST(@dblock_replaced AS BINARY)) LIMIT 1', 'DO 0');
+PREPARE dblock_choice FROM @dblock_sql;
+EXECUTE dblock_choice;
+DEALLOCATE PREPARE dblock_choice;
+-- +goose StatementBegin
+SELECT 'dblock_migrations is ahead of the tables. Run "dblock migrate up"; or, if it records sql/lock, RENAME TABLE dblock_migrations TO dblock_lock_migrations'
+  INTO @dblock_refusal FROM DUAL WHERE NOT EXISTS (SELECT 1 FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = 'dblock_runs');
+-- +goose StatementEnd
+
+SET @dblock_sql = IFNULL(CONCAT('SELECT `dblock: ', REPLACE(@dblock_refusal, '`', '``'), '`'), 'DO 0');
+PREPARE dblock_choice FROM @dblock_sql;
+EXECUTE dblock_choice;
+DEALLOCATE PREPARE dblock_choice;
+-- End of the guard.
+
 -- Strict, so that nothing is cut short, but without NO_ZERO_DATE: old tables have zero dates.
 SET @dblock_sql_mode = @@sql_mode, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION';
 

@@ -14,7 +14,7 @@ import (
 // released has the SHA-256 of each hand-written migration that users may have applied, without its guard.
 // One may be mended, and internal/testing/install then shows that it leaves the same columns and keys.
 var released = map[string]string{
-	"00001_tables.sql": "cdd0ef76f25fa2c0c1ce0d444b40894facd9063d77ef678b99660c0b12378baf",
+	"00001_tables.sql": "7e088fd53a6d3b818059b7e88dee56e399037955e617b06cc218d4fa186e9e5f",
 	"00003_jobs.sql":   "17094221b10eac249fd51a334f37e7a5a05897a25473d8bff8c03ef48768b3bf",
 }
 

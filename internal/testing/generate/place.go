@@ -86,9 +86,7 @@ func migrationsFor(wanted map[string]string, folder string, released int64) (map
 	// goose may begin at any migration, so each has a guard, the hand-written ones too.
 	slices.SortFunc(whole, func(a, b sqltext.Migration) int { return cmp.Compare(a.Version, b.Version) })
 	for i, migration := range whole {
-		if i == 0 || strings.HasPrefix(migration.Text, header) {
-			files[migration.Name] = sqltext.WithGuard(whole, i)
-		}
+		files[migration.Name] = sqltext.WithGuard(whole, i)
 	}
 	// Pin these two in sql/released_test.go when they are released: a fix is then a further file.
 	if _, err := os.Stat(filepath.Join(folder, "lock")); err == nil {
