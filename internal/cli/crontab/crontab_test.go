@@ -67,10 +67,11 @@ func TestEditorsHabitsDoNotChangeTheJobs(t *testing.T) {
 		"BOM":             "\ufeff" + sample,
 		"no last newline": strings.TrimSuffix(sample, "\n"),
 		"tabs":            strings.ReplaceAll(sample, "* ", "*\t \t"),
-		"no-break spaces": strings.NewReplacer("* ", "*\u00a0", "30 ", "\u00a030\u3000", "# ", "#\u00a0", "s ping", "s\u202fping").Replace(sample),
-		"joined files":    strings.ReplaceAll(sample, "\n", "\n\ufeff"),
-		"UTF-16":          "\xff\xfe" + strings.Join(strings.Split(sample, ""), "\x00") + "\x00",
-		"padding":         strings.ReplaceAll(sample, "\n", " \n\n\t"),
+		"no-break spaces": strings.NewReplacer("* ", "*\u00a0", "30 ", "\u00a030\u3000",
+			"# ", "#\u00a0", "s ping", "s\u202fping").Replace(sample),
+		"joined files": strings.ReplaceAll(sample, "\n", "\n\ufeff"),
+		"UTF-16":       "\xff\xfe" + strings.Join(strings.Split(sample, ""), "\x00") + "\x00",
+		"padding":      strings.ReplaceAll(sample, "\n", " \n\n\t"),
 	} {
 		assert.Equal(t, want, described(mustRead(t, text)), name)
 	}
@@ -113,14 +114,17 @@ func TestJobIsNeverTakenForAVariable(t *testing.T) {
 	} {
 		refusedAt(t, "# dblock: name=n\n"+line, 2, "CRON_TZ=ZONE")
 	}
-	for _, line := range []string{"WHEN=0 0 12 * * ?", "WHEN=0 0 12 * * ? 2031", `JOB="x 30 4 * * * run"`, "ARGS=-n 1 2 3 4 5 go", "TO=a @b c"} {
+	for _, line := range []string{
+		"WHEN=0 0 12 * * ?", "WHEN=0 0 12 * * ? 2031", `JOB="x 30 4 * * * run"`, "ARGS=-n 1 2 3 4 5 go", "TO=a @b c",
+	} {
 		assert.Len(t, oneJob(t, line+"\n@daily run").Env, 1, line)
 	}
 }
 
 func TestQuartzWeekdayNumbersAreNamed(t *testing.T) {
 	for expr, want := range map[string]string{
-		"0 0 9 ? * 1": "Sunday", "CRON_TZ=UTC 0 0 9 ? * 6L 2031": "Friday", "0 0 9 ? * 2#5": "Monday", "0 0 9 ? * */3": "Sunday, Wednesday, Saturday",
+		"0 0 9 ? * 1": "Sunday", "CRON_TZ=UTC 0 0 9 ? * 6L 2031": "Friday", "0 0 9 ? * 2#5": "Monday",
+		"0 0 9 ? * */3": "Sunday, Wednesday, Saturday",
 	} {
 		if notes := mustRead(t, expr+" run").Notes; assert.Len(t, notes, 1, expr) {
 			assert.Regexp(t, "^tab:1: .* is "+want+": ", notes[0])

@@ -34,7 +34,8 @@ func TestDerivedNameShowsOnlyTheProgram(t *testing.T) {
 func TestTypeOptionIsForJobsThatGiveNone(t *testing.T) {
 	o := onUTC
 	o.Type = "billing"
-	file, err := crontab.Read("tab", strings.NewReader("30 2 * * * /usr/local/bin/backup.sh --all\n#dblock:name=a\n@daily a\n#dblock:name=job/a\n@daily a"), o)
+	file, err := crontab.Read("tab", strings.NewReader("30 2 * * * /usr/local/bin/backup.sh --all\n"+
+		"#dblock:name=a\n@daily a\n#dblock:name=job/a\n@daily a"), o)
 	require.NoError(t, err)
 	var names []string
 	for _, job := range file.Jobs {

@@ -76,7 +76,9 @@ func TestSettingsAreNeverSilentlyLost(t *testing.T) {
 }
 
 func TestOrdinaryCommentIsNotTakenForSettings(t *testing.T) {
-	for _, comment := range []string{"#", "# dblock runs these", "# block: see the wiki", "# db: name=prod", "# # dblock: name=off", "# m h dom mon dow"} {
+	for _, comment := range []string{
+		"#", "# dblock runs these", "# block: see the wiki", "# db: name=prod", "# # dblock: name=off", "# m h dom mon dow",
+	} {
 		assert.Equal(t, "a", oneJob(t, "# dblock: name=a\n"+comment+"\n@daily run").ID, comment)
 	}
 }

@@ -101,7 +101,8 @@ func startsWithSixthField(five []string, rest string) (bool, error) {
 	word, after := cutWord(rest)
 	switch {
 	case rest == "":
-		return false, errors.New(`expected five to seven schedule fields and a command, NAME=value, or a comment: settings start with "# dblock:"`)
+		return false, errors.New(`expected five to seven schedule fields and a command, NAME=value, or a comment: ` +
+			`settings start with "# dblock:"`)
 	case five[3] == "?" || isField(word):
 		return true, nil
 	case !wholeDayName.MatchString(word) || strings.IndexAny(after, "-<>|&;") == 0:

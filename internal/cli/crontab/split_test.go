@@ -11,7 +11,8 @@ var (
 	schedules = []string{
 		"* * * * *", "0 0 12 * *", "5 4 * * sun", "0 0 12 * * ?", "0 0 12 ? * mon", "0 0 12 ? * 6#3", "0 0 9 * * MON-FRI",
 		"0 0 9 * * sat,sun", "*/5 * * * * *", "0 0 12 L * ? 2031-2040/2", "0 0 12 * * ? *", "@daily", "@every 1h30m",
-		"*/5 * * * * * *", "0 0 9 * * mon *", "0 0 9 * * FridayL", "0 0 9 * * mon,*", "0 0 9 * * ? /5,2031", "0 0 9 1 * * 2031", "0 3 ? * MON", "0 3 1 * ?", "@every 1d", "CRON_TZ=Asia/Tokyo 30 4 * * *",
+		"*/5 * * * * * *", "0 0 9 * * mon *", "0 0 9 * * FridayL", "0 0 9 * * mon,*", "0 0 9 * * ? /5,2031", "0 0 9 1 * * 2031",
+		"0 3 ? * MON", "0 3 1 * ?", "@every 1d", "CRON_TZ=Asia/Tokyo 30 4 * * *",
 	}
 	commands = []string{
 		"7z a x.7z dir", "7za x f", "2to3 -w .", "w", "R -f x.R", "GET /", "[ -x f ] && f", ". ./env; x", ": nothing", "sunrise",

@@ -26,7 +26,8 @@ func readText(name string, r io.Reader) (string, error) {
 		return "", fmt.Errorf("%s:%d: the file is over %d MiB: split it", name, lineAt(maxFileBytes), maxFileBytes>>20)
 	}
 	if i := strings.IndexByte(text, 0); i >= 0 {
-		return "", fmt.Errorf("%s:%d: a NUL byte, so the file is not text, or is UTF-16 with no byte order mark: save it as UTF-8", name, lineAt(i))
+		return "", fmt.Errorf("%s:%d: a NUL byte, so the file is not text, or is UTF-16 with no byte order mark: save it as UTF-8",
+			name, lineAt(i))
 	}
 	return text, nil
 }

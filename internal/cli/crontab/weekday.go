@@ -27,6 +27,7 @@ func WeekdayNote(expr string) string {
 	for day := days.Next(time.Unix(3*24*60*60-1, 0)); !slices.Contains(names, day.Weekday().String()); day = days.Next(day) { // from a Sunday
 		names = append(names, day.Weekday().String())
 	}
-	return fmt.Sprintf("day of week %q is %s: as in Quartz, 1 is Sunday, though Spring counts from Monday; names such as MON mean the same to both",
+	return fmt.Sprintf("day of week %q is %s: as in Quartz, 1 is Sunday, though Spring counts from Monday; "+
+		"names such as MON mean the same to both",
 		fields[5], strings.Join(names, ", "))
 }

@@ -34,7 +34,9 @@ CRON_TZ=
 	for _, job := range file.Jobs {
 		got = append(got, job.Zone.String()+job.Schedule.Next(o.Now).Format(" 15:04-07"))
 	}
-	assert.Equal(t, []string{"Asia/Tokyo 00:00+09", "Asia/Dubai 00:00+04", "America/Lima 00:00-05", "Europe/Oslo 00:00+01", "Asia/Tokyo 00:00+09"}, got)
+	assert.Equal(t, []string{
+		"Asia/Tokyo 00:00+09", "Asia/Dubai 00:00+04", "America/Lima 00:00-05", "Europe/Oslo 00:00+01", "Asia/Tokyo 00:00+09",
+	}, got)
 }
 
 func TestHostThatIsNotOnUTCAllYearIsAskedForAZone(t *testing.T) {
