@@ -4,6 +4,7 @@ package examples
 
 import (
 	"bytes"
+	"fmt"
 	"os/exec"
 	"sync/atomic"
 	"testing"
@@ -166,26 +167,41 @@ func TestTickRunsOnceAndAnUnfinishedOneGoesFirst(t *testing.T) {
 	})
 }
 
-func TestExamplesWorkOnTheSchemaThatHasNoCancel(t *testing.T) {
-	t.Parallel()
-	for _, language := range languages {
-		t.Run(language, func(t *testing.T) {
-			t.Parallel()
-			db := testdb.Empty(t)
-			db.Install(2)
-			s := siteOn(t, db)
-			s.ttl = 8 * time.Second
-			p := s.driver(language, "tick")
-			p.enter(tick)
-			require.Equal(t, "watching", p.ask("watch"))
-			p.awaitRenewal()
-			p.awaitRenewal()
-			p.interrupt()
-			require.Equal(t, "stopped", p.next())
-			require.Equal(t, "interrupted", p.next())
-			require.Equal(t, "released", s.lock()["grant_state"])
+func TestSchemaThatIsTooOldIsToldToMigrateBeforeAnyWork(t *testing.T) {
+	each(t, languages, func(t *testing.T, s *site, language string) {
+		s.Run("DROP PROCEDURE proc_dm_hand_back") // as in version 2
+		require.Contains(t, s.driver(language, "tick").try(tick), `run "dblock migrate up"`)
+		require.Empty(t, s.Rows("SELECT * FROM config_log_quartz"))
+	})
+}
+
+func TestSuccessOutlastsAShortOutage(t *testing.T) {
+	each(t, languages, func(t *testing.T, s *site, language string) {
+		var tries atomic.Int32
+		s.proxy().SetRule(func(request []byte) testdb.Fault {
+			if bytes.Contains(request, []byte("proc_dm_end_run")) && tries.Add(1) <= 7 {
+				return testdb.LoseRequest
+			}
+			return 0
 		})
-	}
+		p := s.driver(language, "tick")
+		p.enter(tick)
+		require.Equal(t, "ran", p.ask("return"))
+		require.Equal(t, "succeeded", s.lock()["run_outcome"])
+	})
+}
+
+func TestClassicLockRepeatsACallThatWasRolledBack(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.Run(`CREATE TRIGGER deadlock BEFORE UPDATE ON config_log_quartz FOR EACH ROW BEGIN
+		SET @failed = @failed IS NOT TRUE;
+		IF @failed THEN SIGNAL SQLSTATE '40001' SET MYSQL_ERRNO = 1213; END IF;
+	END`)
+	p := s.driver("java", "classic")
+	p.enter(0)
+	require.Equal(t, "ran", p.ask("return"))
+	require.Equal(t, "released", s.lock()["grant_state"])
 }
 
 func TestDatabaseFailureNeverLooksLikeARefusal(t *testing.T) {
@@ -218,4 +234,27 @@ func TestReportProgramsWriteUnderTheLockAndOnceAnHour(t *testing.T) {
 		require.Equal(t, "1", s.Value(`SELECT MAX(n) FROM
 			(SELECT COUNT(*) AS n FROM reports WHERE tick_ms % 3600000 = 0 GROUP BY tick_ms) AS hours`))
 	})
+}
+
+func TestMonitorsCheckPassesOnlyAfterARecentSuccess(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	passes := func() bool {
+		cmd := exec.CommandContext(t.Context(), "shell/check-report.sh")
+		cmd.Env = s.environment()
+		return cmd.Run() == nil
+	}
+	run := func(ago time.Duration, outcome string) {
+		session := s.Session(fmt.Sprint("SET timestamp = ", time.Now().Add(-ago).Unix()))
+		grant := session.Row("CALL proc_dm_begin_run('report', 'hourly', UNIX_TIMESTAMP() * 1000, 1000, NULL, NULL, 1)")
+		session.Run("CALL proc_dm_end_run('report', 'hourly', ?, ?, NULL, NULL)", grant.Int("token"), outcome)
+	}
+	require.False(t, passes(), "it has never run")
+	run(4*time.Hour, "failed")
+	require.False(t, passes(), "it has never succeeded")
+	run(3*time.Hour, "succeeded")
+	run(90*time.Minute, "failed")
+	require.False(t, passes(), "its last success is too old")
+	run(time.Hour, "succeeded")
+	require.True(t, passes())
 }

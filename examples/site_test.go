@@ -37,9 +37,8 @@ type site struct {
 	timeout time.Duration
 }
 
-func newSite(t *testing.T) *site { return siteOn(t, testdb.Migrated(t)) }
-
-func siteOn(t *testing.T, db *testdb.Database) *site {
+func newSite(t *testing.T) *site {
+	db := testdb.Migrated(t)
 	db.Run("CREATE TABLE reports (token BIGINT NOT NULL, tick_ms BIGINT)")
 	db.Run("CREATE TABLE counter AS SELECT 0 AS n")
 	app := db.As("EXECUTE")

@@ -4,7 +4,11 @@ package examples
 
 import (
 	"bytes"
+	"maps"
+	"os"
+	"slices"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -144,4 +148,29 @@ func TestShellScriptKillsAStubbornCommandOnASecondSignal(t *testing.T) {
 	p.interrupt()
 	p.awaitEnd()
 	require.Equal(t, "released", s.lock()["grant_state"])
+}
+
+// timeout(1) puts its child in a process group of its own.
+func TestShellScriptsCommandNeverOutlivesTheLock(t *testing.T) {
+	stops := map[string]func(pid int) error{
+		"SIGTERM":              func(pid int) error { return syscall.Kill(pid, syscall.SIGTERM) },
+		"SIGKILL":              func(pid int) error { return syscall.Kill(pid, syscall.SIGKILL) },
+		"SIGKILL to the group": func(pid int) error { return syscall.Kill(-pid, syscall.SIGKILL) },
+		"SIGSTOP to the group": func(pid int) error { return syscall.Kill(-pid, syscall.SIGSTOP) },
+	}
+	each(t, slices.Collect(maps.Keys(stops)), func(t *testing.T, s *site, stop string) {
+		ttl := "600000"
+		if stop == "SIGSTOP to the group" { // the lease must run out
+			ttl = "5000"
+		}
+		p := s.start([]string{"shell/with-lock.sh", "-l", ttl, "report", "daily",
+			"sh", "-c", `timeout 150 sh -c 'echo $$; exec sleep 150'; true`})
+		stat := "/proc/" + p.next() + "/stat"
+		require.FileExists(t, stat)
+		require.NoError(t, stops[stop](p.pid))
+		s.await("the command has gone", func() bool {
+			text, err := os.ReadFile(stat)
+			return err != nil || bytes.Contains(text, []byte(") Z "))
+		})
+	})
 }

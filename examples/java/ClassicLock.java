@@ -11,7 +11,7 @@ import javax.sql.DataSource;
 public final class ClassicLock {
   private ClassicLock() {}
 
-  /** Runs work, which must end within the minutes given. Returns false if the lock was refused. */
+  /** Runs work, which must commit and end within the minutes given. Returns false if refused. */
   public static boolean hold(DataSource source, String type, String id, int minutes, Runnable work)
       throws SQLException {
     // One connection for both calls, since the receipt is in its session's zone.
@@ -37,7 +37,7 @@ public final class ClassicLock {
       call.setString(2, id);
       call.setInt(3, minutes);
       call.registerOutParameter(4, Types.TIMESTAMP);
-      call.execute();
+      execute(call);
       return call.getTimestamp(4, utc());
     }
   }
@@ -49,10 +49,24 @@ public final class ClassicLock {
       call.setString(2, id);
       call.setTimestamp(3, receipt, utc());
       call.registerOutParameter(4, Types.INTEGER);
-      call.execute();
+      execute(call);
       if (call.getInt(4) == 0) {
         System.getLogger("dblock")
             .log(System.Logger.Level.WARNING, "lock {0}/{1} ran out during the work", type, id);
+      }
+    }
+  }
+
+  // After a deadlock the server has rolled the call back, so it is safe to repeat.
+  private static void execute(CallableStatement call) throws SQLException {
+    for (int attempt = 1; ; attempt++) {
+      try {
+        call.execute();
+        return;
+      } catch (SQLException error) {
+        if (error.getErrorCode() != 1213 || attempt == 5) {
+          throw error;
+        }
       }
     }
   }

@@ -14,7 +14,7 @@ import javax.sql.DataSource;
 
 /** A named lock, held as a lease that is renewed in the background. */
 public final class DbLock {
-  /** What runs under the lock. */
+  /** What runs under the lock. It begins and commits its own transaction. */
   public interface Work<E extends Throwable> {
     void run(Lease lease) throws E;
   }
@@ -59,9 +59,21 @@ public final class DbLock {
     }
   }
 
+  private void checkSchema() {
+    try { // a current schema rejects the null, and changes nothing
+      call("proc_dm_hand_back", (Object) null);
+    } catch (SQLException error) {
+      if (error.getErrorCode() == 1305) {
+        throw new IllegalStateException(
+            "the schema is missing or too old: run \"dblock migrate up\"", error);
+      }
+    }
+  }
+
   /** Returns a lease on which work can start, or null if the lock was refused. */
   private Lease claim(String request, Duration minHold, String procedure, Object... args)
       throws SQLException {
+    checkSchema();
     try {
       long sent = System.nanoTime();
       Map<String, String> row = call(procedure, args);
@@ -90,10 +102,24 @@ public final class DbLock {
       }
       throw error;
     }
-    if (!lease.finishing() && call(db -> lease.end(db, "succeeded", null)).equals("lost")) {
+    if (!lease.finishing() && succeed(lease).equals("lost")) {
       throw new Lease.LostException();
     }
     return true;
+  }
+
+  /** Keeps trying for a minute: unless the success is recorded, the tick may run again. */
+  private String succeed(Lease lease) throws SQLException {
+    long start = System.nanoTime();
+    while (true) {
+      try {
+        return call(db -> lease.end(db, "succeeded", null));
+      } catch (SQLException error) {
+        if (System.nanoTime() - start > Duration.ofMinutes(1).toNanos()) {
+          throw error;
+        }
+      }
+    }
   }
 
   /** Calls a procedure on its own connection, outside any transaction. */

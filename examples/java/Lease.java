@@ -120,7 +120,7 @@ public final class Lease {
       deadlineNanos = sent;
       return false;
     }
-    cancelledBy = row.get("cancelled_by"); // an older schema has no such column
+    cancelledBy = row.get("cancelled_by");
     countFrom(sent, row);
     return true;
   }

@@ -39,7 +39,7 @@ export class Lock {
 
   /**
    * Runs work, and keeps others out for at least minHoldMs. Resolves to false if the lock was refused.
-   * @param {Work} work
+   * @param {Work} work begins and commits its own transaction
    */
   async hold(work, minHoldMs = 0) {
     const lease = await this.#claim(minHoldMs, (request) => this.call('proc_dm_acquire', this.ttlMs, owner, request));
@@ -67,6 +67,10 @@ export class Lock {
    * @param {(request: string) => Promise<Row>} ask
    */
   async #claim(minHoldMs, ask) {
+    // A current schema rejects the null, and changes nothing.
+    await this.call('proc_dm_hand_back', null).catch((cause) => {
+      if (cause.errno === 1305) throw new Error('the schema is missing or too old: run "dblock migrate up"', { cause });
+    });
     const [request, sent] = [randomUUID(), performance.now()];
     try {
       const row = await ask(request);
@@ -90,8 +94,24 @@ export class Lock {
         .catch((second) => console.error('the lease is left to expire:', second));
       throw error;
     }
-    if (!lease.finishing && (await this.call(...lease.ending('succeeded', null))).status === 'lost') {
+    if (!lease.finishing && (await this.#succeed(lease)).status === 'lost') {
       throw new LeaseLost('the lease was lost before the work ended');
+    }
+  }
+
+  /**
+   * Keeps trying for a minute: unless the success is recorded, the tick may run again.
+   * @param {Lease} lease
+   */
+  async #succeed(lease) {
+    const giveUp = performance.now() + 60_000;
+    for (;;) {
+      try {
+        return await this.call(...lease.ending('succeeded', null));
+      } catch (error) {
+        if (performance.now() > giveUp) throw error;
+        await sleep(200);
+      }
     }
   }
 
@@ -235,7 +255,6 @@ export class Lease {
     const sent = performance.now();
     const row = await this.#lock.call('proc_dm_renew', this.token, this.#lock.ttlMs);
     this.#countFrom(sent, row);
-    // An older schema has no such column.
     if (row.cancelled_by != null) this.#cancelled.abort(new Cancelled(`cancelled by ${row.cancelled_by}`));
     return row.status === 'renewed';
   }

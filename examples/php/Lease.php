@@ -88,7 +88,7 @@ final class Lease
     {
         $sent = hrtime(true);
         $row = $this->lock->call('proc_dm_renew', $this->token, $this->lock->ttlMs);
-        $this->cancelledBy = $row['cancelled_by'] ?? null; // an older schema has no such column
+        $this->cancelledBy = $row['cancelled_by'];
         $this->countFrom($sent, $row);
         return $row['status'] === 'renewed';
     }

@@ -7,6 +7,7 @@ namespace Dblock;
 use Closure;
 use PDO;
 use PDOException;
+use RuntimeException;
 use Throwable;
 
 /** A named lock. */
@@ -40,7 +41,7 @@ final class Lock
     /**
      * Runs $work, and keeps others out for at least $minHoldMs. Returns false if the lock was refused.
      *
-     * @param callable(Lease): void $work
+     * @param callable(Lease): void $work begins and commits its own transaction
      */
     public function hold(callable $work, int $minHoldMs = 0): bool
     {
@@ -102,9 +103,21 @@ final class Lock
         return $row;
     }
 
+    private function checkSchema(): void
+    {
+        try { // a current schema rejects the null, and changes nothing
+            $this->call('proc_dm_hand_back', null);
+        } catch (PDOException $error) {
+            if (($error->errorInfo[1] ?? 0) === 1305) {
+                throw new RuntimeException('the schema is missing or too old: run "dblock migrate up"', 0, $error);
+            }
+        }
+    }
+
     /** Returns a lease on which work can start, or null if the lock was refused. */
     private function claim(string $request, int $minHoldMs, string $procedure, int|string ...$args): ?Lease
     {
+        $this->checkSchema();
         try {
             $sent = hrtime(true);
             $row = $this->call($procedure, ...$args);
@@ -139,10 +152,26 @@ final class Lock
             }
             throw $error;
         }
-        if ($this->call(...$lease->ending('succeeded', null))['status'] === 'lost') {
+        if ($this->succeed($lease) === 'lost') {
             throw new LeaseLost('the lease was lost before the work ended');
         }
         return true;
+    }
+
+    /** Keeps trying for a minute: unless the success is recorded, the tick may run again. */
+    private function succeed(Lease $lease): string
+    {
+        $giveUpNs = hrtime(true) + 60_000_000_000;
+        while (true) {
+            try {
+                return (string) $this->call(...$lease->ending('succeeded', null))['status'];
+            } catch (PDOException $error) {
+                if (hrtime(true) > $giveUpNs) {
+                    throw $error;
+                }
+                usleep(200_000);
+            }
+        }
     }
 
     /** @return array{string, string} an owner for people to read, and a request id for one claim */

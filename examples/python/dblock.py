@@ -44,7 +44,8 @@ class Lock:
     def hold(self, min_hold_ms: int = 0) -> AbstractContextManager[Lease]:
         """Hold the lock for a `with` block, or raise Refused.
 
-        Others are kept out for at least `min_hold_ms`.
+        Begin and commit your transaction inside the block. Others are kept
+        out for at least `min_hold_ms`.
         """
         return self._keep(min_hold_ms, lambda request: self.call(
             "proc_dm_acquire", self.ttl_ms, _owner(), request))
@@ -88,12 +89,21 @@ class Lock:
                 log.exception("the lease is left to expire")
             raise
         else:
-            if not lease.finishing and self._end(lease, "succeeded") == "lost":
+            if not lease.finishing and self._succeed(lease) == "lost":
                 raise LeaseLost("the lease was lost before the work ended")
         finally:
             stop.set()
 
+    def _check_schema(self) -> None:
+        try:  # a current schema rejects the None, and changes nothing
+            self.call("proc_dm_hand_back", None)
+        except pymysql.MySQLError as error:
+            if error.args[:1] == (1305,):
+                raise RuntimeError('the schema is missing or too old: '
+                                   'run "dblock migrate up"') from error
+
     def _take(self, min_hold_ms: int, claim: Callable[[str], Row]) -> Lease:
+        self._check_schema()
         request, sent = uuid.uuid4().hex, time.monotonic()
         try:
             row = claim(request)
@@ -105,6 +115,15 @@ class Lock:
                 self.call("proc_dm_hand_back", request)
             raise
         raise Refused(row["status"])
+
+    def _succeed(self, lease: Lease) -> str:
+        # Unless the success is recorded, the tick may run again.
+        give_up = time.monotonic() + 60
+        while time.monotonic() < give_up:
+            with suppress(pymysql.MySQLError):
+                return self._end(lease, "succeeded")
+            time.sleep(0.2)
+        return self._end(lease, "succeeded")
 
     def _end(self, lease: Lease, outcome: str,
              detail: bytes | None = None) -> str:
@@ -188,7 +207,7 @@ class Lease:
         if row["status"] == "lost":
             self._deadline = sent
             return False
-        self._cancelled_by = row.get("cancelled_by")  # not in an older schema
+        self._cancelled_by = row["cancelled_by"]
         self._count_from(sent, row)
         return True
 

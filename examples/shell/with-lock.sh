@@ -7,6 +7,7 @@
 #
 # After a signal or a cancel the command gets SIGTERM, and the lock is kept until it has stopped.
 # After a second signal, or if the lease is lost or cannot be renewed, SIGKILL soon follows.
+# It also comes if this script is killed, or is stopped for longer than the lease lasts.
 # The client takes its address, account and database from the option file DB_OPTIONS, or ~/.my.cnf.
 # The exit status is the command's, or 75 (refused), 76 (lease lost) or 69 (database failure).
 set -euo pipefail
@@ -38,8 +39,8 @@ nap() { sleep "$1" || true; }
 
 # call_within MS SQL sets $row to the procedure's answer.
 call_within() {
-  row=$(timeout "$1e-3" mysql ${DB_OPTIONS:+"--defaults-file=$DB_OPTIONS"} --batch --skip-column-names \
-    --execute "$2" </dev/null)
+  row=$(exec timeout "$1e-3" mysql ${DB_OPTIONS:+"--defaults-file=$DB_OPTIONS"} --batch --skip-column-names \
+    --execute "$2" </dev/null {watcher}>&-)
 }
 
 # A call that failed may have taken effect, and is safe to repeat.
@@ -49,6 +50,47 @@ call() {
     nap 0.2
   done
   return 69
+}
+
+# A current schema rejects the NULL, and changes nothing.
+check_schema() {
+  [[ $(call_within "${DB_TIMEOUT_MS:-10000}" "CALL proc_dm_hand_back($name, NULL)" 2>&1) == *'ERROR 1305 '* ]] || return 0
+  say 'the schema is missing or too old: run "dblock migrate up"'
+  exit 69
+}
+
+# signal_job SIGNAL fails if nothing of the job is left. The job is a session, since timeout(1) and
+# shells with job control make process groups of their own.
+signal_job() {
+  local file stat
+  local -A groups=()
+  for file in /proc/[0-9]*/stat; do
+    read -r stat 2>/dev/null <"$file" || continue
+    # After the program's name come its state, parent, group and session.
+    [[ ${stat##*) } =~ ^[^Z]\ [0-9]+\ ([0-9]+)\ $job\  ]] && groups[-${BASH_REMATCH[1]}]=yes
+  done
+  ((${#groups[@]})) && kill "-$1" -- "${!groups[@]}" 2>/dev/null
+}
+
+kill_job() { while signal_job KILL; do nap 0.05; done; }
+
+# watch reads the job's process id, and then each new deadline. It kills the job just before a deadline
+# passes, or when the input ends, as it does however this script dies.
+watch() {
+  read -r job || return 0
+  while read_clock && left=$((deadline - ttl / 100 - clock)) && ((left > 0)); do
+    printf -v left %d.%03d $((left / 1000)) $((left % 1000))
+    read -r -t "$left" deadline || break
+  done
+  kill -KILL "$job" || true # it may have no session yet
+  kill_job
+  cat # so that the script's writes do not fail
+}
+
+# With job control the watcher gets a process group of its own, which signals to the script's do not reach.
+start_watcher() {
+  exec {watcher}> >(set -m; watch <&0 &>/dev/null &)
+  wait "$!"
 }
 
 # ending OUTCOME DETAIL sets $end to the call that ends the lease.
@@ -70,44 +112,51 @@ renew() {
   IFS=$'\t' read -r status expires now who _ <<<"$row"
   if [[ $status == renewed ]]; then
     deadline=$((sent + expires - now))
-    [[ ${who:-NULL} == NULL ]] || stop="cancelled by $who" # an older schema has no such column
+    [[ $who == NULL ]] || stop="cancelled by $who"
   elif [[ $finishing ]]; then
-    deadline=$((1 << 62)) # the command has ended the lease, or its guard will fail
+    deadline=$((sent + 31536000000)) # a year: the command has ended the lease, or its guard will fail
   else
     exit 76
   fi
 }
 
+# The job reports to the watcher itself, so that it never runs unwatched.
+start_job() {
+  echo "$BASHPID" >&"$watcher"
+  DBLOCK_NAME_SQL=$name DBLOCK_TOKEN=$token DBLOCK_TICK_MS=$granted DBLOCK_END_SQL=$end DBLOCK_PID=$$ \
+    exec setsid "$@" {watcher}>&-
+}
+
 supervise() {
   local told=''
   ending succeeded NULL
-  # In a process group of its own, a whole pipeline can be stopped.
-  DBLOCK_NAME_SQL=$name DBLOCK_TOKEN=$token DBLOCK_TICK_MS=$granted DBLOCK_END_SQL=$end DBLOCK_PID=$$ \
-    setsid "$@" <&0 &
-  while kill -0 "$!" 2>/dev/null; do
+  start_job "$@" <&0 &
+  job=$!
+  while kill -0 "$job" 2>/dev/null; do
     count_down
     ((left > 0)) || exit 76
-    if [[ $stop && ! $told ]] && kill -TERM -- "-$!" 2>/dev/null; then
+    if [[ $stop && ! $told ]] && signal_job TERM; then
       told=yes
       say "$stop"
     fi
-    ((left > ttl / 2)) || renew "$left"
+    ((left > ttl / 2)) || { renew "$left" && echo "$deadline" >&"$watcher"; }
     nap 0.05
   done
-  wait "$!"
+  wait "$job"
 }
 
 # conclude STATUS stops what is left of the command, and only then gives the lock up.
 conclude() {
-  local job=${!:-} outcome=failed limit
+  local job=$! outcome=failed limit
   read_clock
   limit=$((clock + ttl / 20))
-  if [[ $job ]] && kill -TERM -- "-$job" 2>/dev/null; then
-    while kill -0 -- "-$job" 2>/dev/null && read_clock && ((clock < limit)); do nap 0.05; done
-    kill -KILL -- "-$job" 2>/dev/null || true
-  elif [[ $(jobs -r) ]]; then # it has no group yet
-    kill -KILL -- "$job" "-$job" 2>/dev/null || true
+  if signal_job TERM; then
+    while signal_job 0 && read_clock && ((clock < limit)); do nap 0.05; done
+  elif [[ $(jobs -r) ]]; then # it has no session yet
+    kill -KILL "$job" 2>/dev/null || true
   fi
+  kill_job
+  exec {watcher}>&-
   if [[ $finishing ]] && (($1 == 0)); then
     call "CALL proc_dm_renew($name, $token, $ttl)" || exit 69
     [[ $row == renewed* ]] || return 0
@@ -116,7 +165,11 @@ conclude() {
   fi
   (($1 != 0)) || outcome=succeeded
   ending "$outcome" "'exit status $1'"
-  call "$end" || exit $(($1 ? $1 : 69))
+  # Unless a success is recorded, the tick may run again, so that is tried for a minute.
+  limit=$((SECONDS + 60))
+  until call "$end"; do
+    (($1 == 0 && SECONDS < limit)) || exit $(($1 ? $1 : 69))
+  done
   [[ $row == released* ]] || exit $(($1 ? $1 : 76))
   (($1 == 0)) || exit "$1"
 }
@@ -131,6 +184,7 @@ interrupt() {
 }
 
 tick='' attempts=1 ttl=30000 min_hold=0 signalled='' stop=''
+exec {watcher}>/dev/null # until there is one
 while getopts t:a:l:m: option; do
   [[ ${OPTARG-} =~ ^[1-9][0-9]*$ ]] || usage
   case $option in
@@ -149,6 +203,8 @@ trap 'interrupt 129' HUP
 trap 'interrupt 130' INT
 trap 'interrupt 143' TERM
 trap 'finishing=yes' USR1
+trap 'exit 141' PIPE
+check_schema
 
 while :; do
   read -r request </proc/sys/kernel/random/uuid
@@ -168,6 +224,7 @@ while :; do
   ((left > 0)) || exit 76
   [[ ! $signalled ]] || { say interrupted && exit "$signalled"; }
 
+  start_watcher
   trap 'conclude $?' EXIT
   supervise "$@"
   trap - EXIT

@@ -132,7 +132,7 @@ while (($line = fgets(STDIN)) !== false) {
         $answer = 'lost';
     } catch (PDOException $error) {
         $answer = "error {$error->errorInfo[1]}";
-    } catch (LogicException | Cancelled $error) {
+    } catch (LogicException | RuntimeException $error) {
         $answer = strtok($error->getMessage(), "\n");
     }
     echo "$answer\n";

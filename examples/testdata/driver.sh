@@ -26,7 +26,7 @@ if [[ $1 == work ]]; then
     throw) exit 3 ;;
     watch | linger)
       echo watching
-      while kill -0 "$PPID"; do sleep 0.05 || true; done 2>/dev/null # no group kill reaches this session
+      while :; do sleep 0.05 || true; done 2>/dev/null
       ;;
     add)
       n=$(sql -e 'SELECT n FROM counter')
@@ -75,6 +75,7 @@ while read -r ttl tick; do
     3) echo thrown ;;
     4) ;; # the work has named its error
     1 | 5 | 143) sed -n 's/^with-lock.sh: //p' "$said" ;;
+    69) grep -o 'the schema .*' "$said" || echo 'exit 69' ;;
     75) echo refused ;;
     76) echo lost ;;
     *) echo "exit $status" ;;
