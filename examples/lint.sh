@@ -31,4 +31,4 @@ while IFS= read -r -d '' file; do
     scripts+=("$file")
   fi
 done < <(git ls-files -z --cached --others --exclude-standard)
-shellcheck "${scripts[@]}"
+shellcheck --external-sources "${scripts[@]}"

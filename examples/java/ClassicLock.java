@@ -9,6 +9,10 @@ import javax.sql.DataSource;
 
 /** The classic lock: one call with an OUT parameter. It is not renewed. */
 public final class ClassicLock {
+  private interface Call<T> {
+    T send() throws SQLException;
+  }
+
   private ClassicLock() {}
 
   /** Runs work, which must commit and end within the minutes given. Returns false if refused. */
@@ -17,14 +21,17 @@ public final class ClassicLock {
     // One connection for both calls, since the receipt is in its session's zone.
     try (Connection db = source.getConnection()) {
       db.setAutoCommit(true); // otherwise the grant waits for a commit, and rivals with it
-      Timestamp receipt = lock(db, type, id, minutes);
+      Timestamp receipt = despiteDeadlocks(() -> lock(db, type, id, minutes));
       if (receipt == null) {
         return false;
       }
       try {
         work.run();
       } finally {
-        unlock(db, type, id, receipt);
+        if (!despiteDeadlocks(() -> unlock(db, type, id, receipt))) {
+          System.getLogger("dblock")
+              .log(System.Logger.Level.WARNING, "lock {0}/{1} ran out during the work", type, id);
+        }
       }
       return true;
     }
@@ -37,32 +44,28 @@ public final class ClassicLock {
       call.setString(2, id);
       call.setInt(3, minutes);
       call.registerOutParameter(4, Types.TIMESTAMP);
-      execute(call);
+      call.execute();
       return call.getTimestamp(4, utc());
     }
   }
 
-  private static void unlock(Connection db, String type, String id, Timestamp receipt)
+  private static boolean unlock(Connection db, String type, String id, Timestamp receipt)
       throws SQLException {
     try (CallableStatement call = db.prepareCall("{call proc_dm_unlock(?, ?, ?, ?)}")) {
       call.setString(1, type);
       call.setString(2, id);
       call.setTimestamp(3, receipt, utc());
       call.registerOutParameter(4, Types.INTEGER);
-      execute(call);
-      if (call.getInt(4) == 0) {
-        System.getLogger("dblock")
-            .log(System.Logger.Level.WARNING, "lock {0}/{1} ran out during the work", type, id);
-      }
+      call.execute();
+      return call.getInt(4) == 1;
     }
   }
 
   // After a deadlock the server has rolled the call back, so it is safe to repeat.
-  private static void execute(CallableStatement call) throws SQLException {
+  private static <T> T despiteDeadlocks(Call<T> call) throws SQLException {
     for (int attempt = 1; ; attempt++) {
       try {
-        call.execute();
-        return;
+        return call.send();
       } catch (SQLException error) {
         if (error.getErrorCode() != 1213 || attempt == 5) {
           throw error;
