@@ -23,7 +23,9 @@ type object = map[string]any
 func TestAlertsFireOnWhatTheMonitorServes(t *testing.T) {
 	t.Parallel()
 	db := testdb.Migrated(t)
-	ago := func(d time.Duration) *testdb.Database { return db.With(fmt.Sprint("timestamp=", time.Now().Add(-d).Unix())) }
+	ago := func(d time.Duration) *testdb.Database {
+		return db.With(fmt.Sprint("timestamp=", time.Now().Add(-d).Unix()))
+	}
 	runYearly := func(db *testdb.Database, name, program string) {
 		cmd, _ := command(t, db, []string{"run", name, "--schedule=@yearly", "--zone=UTC", "--", program})
 		require.Equal(t, program == "true", cmd.Run() == nil)
