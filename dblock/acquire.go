@@ -78,7 +78,7 @@ func (cl *claim) await(ctx context.Context) (*Lease, error) {
 	for poll := 50 * time.Millisecond; ; poll = min(2*poll, maxPoll) {
 		lease, err := cl.ask(ctx)
 		if err == nil {
-			if err = lease.freshen(ctx); err == nil {
+			if err = lease.renewIfShort(ctx); err == nil {
 				return lease, nil
 			}
 			cl.doubt = max(cl.doubt, wire.MayHaveRun)

@@ -20,6 +20,9 @@ type Client struct {
 
 // New returns a client on the application's own pool, which must use
 // go-sql-driver/mysql and may have any DSN options. It does not connect.
+//
+// Clients on one pool keep to the database of their first successful call,
+// even if the application later sends USE on one of its connections.
 func New(db *sql.DB) *Client {
 	host, err := os.Hostname()
 	if err != nil {

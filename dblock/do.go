@@ -65,16 +65,16 @@ func (c *Client) DoTick(ctx context.Context, key Key, tick time.Time, job func(c
 func (l *Lease) Run(ctx context.Context, job func(context.Context, *Lease) error) (err error) {
 	jobCtx, cancelJob := context.WithCancelCause(ctx)
 	defer cancelJob(nil)
-	k := &keeper{lease: l, cancelJob: cancelJob}
+	r := &renewer{lease: l, cancelJob: cancelJob}
 
 	l.mu.Lock()
-	spent := l.keeper != nil || l.ended
+	spent := l.renewer != nil || l.ended
 	if !spent {
-		l.keeper = k
+		l.renewer = r
 		if cause := context.Cause(l.cancellation); cause != nil {
 			cancelJob(cause)
 		}
-		k.start(ctx, max(time.Until(l.deadline)-l.timeline().RenewLeft(), l.timeline().MinPause()))
+		r.start(ctx, max(time.Until(l.deadline)-l.timeline().RenewLeft(), l.timeline().MinPause()))
 	}
 	l.mu.Unlock()
 	if spent {
@@ -82,7 +82,7 @@ func (l *Lease) Run(ctx context.Context, job func(context.Context, *Lease) error
 	}
 	defer l.client.pool.Reserve(ctx, l.timeline())()
 
-	if err := cmp.Or(context.Cause(jobCtx), l.freshen(jobCtx), context.Cause(jobCtx)); err != nil {
+	if err := cmp.Or(context.Cause(jobCtx), l.renewIfShort(jobCtx), context.Cause(jobCtx)); err != nil {
 		return errors.Join(fmt.Errorf("%w: %w", wire.ErrNotStarted, err), l.handBack(ctx, err))
 	}
 	err = errors.New("the job's goroutine exited")
@@ -94,21 +94,21 @@ func (l *Lease) Run(ctx context.Context, job func(context.Context, *Lease) error
 		if cause := context.Cause(l.cancellation); err != nil && cause != nil && !errors.Is(err, ErrCancelled) {
 			err = fmt.Errorf("%w: %w", cause, err)
 		}
-		err = l.conclude(ctx, k, err)
+		err = l.conclude(ctx, r, err)
 	}()
 	return job(jobCtx, l)
 }
 
 // conclude ends the lease after its job, and gathers what went wrong.
-func (l *Lease) conclude(ctx context.Context, k *keeper, err error) error {
-	k.stopRenewing()
+func (l *Lease) conclude(ctx context.Context, r *renewer, err error) error {
+	r.stopRenewing()
 	err = l.outcome(err)
 
 	l.mu.Lock()
 	ended := l.ended // by the job itself, so the database has said that the grant stood to the last
 	l.mu.Unlock()
 	var lost error
-	if cause := k.lost.Load(); cause != nil && !ended && !errors.Is(err, ErrLost) {
+	if cause := r.lost.Load(); cause != nil && !ended && !errors.Is(err, ErrLost) {
 		lost = *cause
 	}
 	ending := l.End(ctx, err)

@@ -116,15 +116,15 @@ func (l *Lease) askToEnd(ctx context.Context, call wire.Call, policy wire.Policy
 // end stops the renewals and calls ask, which reports whether the lease was current until then.
 func (l *Lease) end(ctx context.Context, ask func(context.Context, wire.Policy) (released bool, err error)) error {
 	l.mu.Lock()
-	ended, keeper, left := l.ended, l.keeper, time.Until(l.deadline)
+	ended, renewer, left := l.ended, l.renewer, time.Until(l.deadline)
 	l.mu.Unlock()
 	if ended {
 		return nil
 	}
 	policy := l.key.policy(l.settings.ttl)
 	policy.Kind = wire.Priority
-	if keeper != nil {
-		keeper.stopRenewing()
+	if renewer != nil {
+		renewer.stopRenewing()
 		policy.Kind = wire.Final
 	}
 	policy.RetryFor = max(min(policy.RetryFor, left), wire.Moment) // past the deadline, the lock frees itself

@@ -27,7 +27,7 @@ var (
 	// ErrCancelled means that an operator asked for the run to stop. The lease is
 	// not lost: it is renewed until the job returns.
 	ErrCancelled = errors.New("dblock: the run was cancelled")
-	// ErrNotInstalled means that the database has not been migrated, or not far enough.
+	// ErrNotInstalled means that the database has not been migrated, has too old a schema, or has only the classic lock.
 	ErrNotInstalled = wire.ErrNotInstalled
 	// ErrInvalid means that an argument was refused, and nothing was changed.
 	ErrInvalid = wire.ErrInvalid

@@ -32,8 +32,8 @@ type Lease struct {
 
 	mu       sync.Mutex
 	deadline time.Time
-	// keeper is set during Run.
-	keeper *keeper
+	// renewer is set during Run.
+	renewer *renewer
 	// ended is set once the database is known to have ended the lease at our request.
 	ended bool
 	// finishErr is how the latest Finish failed, and final whether it had sent COMMIT.
@@ -91,8 +91,8 @@ func (l *Lease) Renew(ctx context.Context) error {
 	return err
 }
 
-// freshen renews a grant that has too little time left for a job to start, as one that waited for its row can.
-func (l *Lease) freshen(ctx context.Context) error {
+// renewIfShort renews a grant that has too little time left for a job to start, as one that waited for its row can.
+func (l *Lease) renewIfShort(ctx context.Context) error {
 	if time.Until(l.Deadline()) < l.timeline().StartLeft() {
 		return l.Renew(ctx)
 	}
@@ -133,8 +133,8 @@ func (l *Lease) cancelBy(who string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.cancel(cancelError{l.key, who})
-	if l.keeper != nil {
-		l.keeper.cancelJob(context.Cause(l.cancellation))
+	if l.renewer != nil {
+		l.renewer.cancelJob(context.Cause(l.cancellation))
 	}
 }
 
@@ -143,8 +143,8 @@ func (l *Lease) lose() error {
 	err := fmt.Errorf("%w: %q was forced, released or granted to another", ErrLost, l.key)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.keeper != nil && !l.final {
-		l.keeper.lose(err)
+	if l.renewer != nil && !l.final {
+		l.renewer.lose(err)
 	}
 	return err
 }

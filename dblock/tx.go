@@ -27,7 +27,7 @@ func (l *Lease) Tx(ctx context.Context, work func(*sql.Tx) error) error {
 // the run is recorded as failed, whatever the job returns.
 func (l *Lease) Finish(ctx context.Context, work func(*sql.Tx) error) error {
 	l.mu.Lock()
-	final, keeper, earlier := l.final, l.keeper, l.finishErr
+	final, renewer, earlier := l.final, l.renewer, l.finishErr
 	l.mu.Unlock()
 	if final {
 		return errors.Join(fmt.Errorf("%w: Finish has already sent COMMIT for %q", ErrInvalid, l.key), earlier)
@@ -38,8 +38,8 @@ func (l *Lease) Finish(ctx context.Context, work func(*sql.Tx) error) error {
 		l.mu.Lock()
 		l.final = true
 		l.mu.Unlock()
-		if keeper != nil {
-			keeper.stopRenewing()
+		if renewer != nil {
+			renewer.stopRenewing()
 		}
 	})
 	l.mu.Lock()
@@ -49,13 +49,14 @@ func (l *Lease) Finish(ctx context.Context, work func(*sql.Tx) error) error {
 }
 
 // Guard does for a transaction of the caller's what [Lease.Tx] does for its
-// own. Call it last, and commit at once: renewals and rivals wait until then.
+// own. That may be using any database on the lock's server.
+// Call it last, and commit at once: renewals and rivals wait until then.
 // If it fails, roll back: in an XA transaction, nothing else does.
-func (l *Lease) Guard(ctx context.Context, tx *sql.Tx) error { return l.seal(ctx, tx, l.guard()) }
+func (l *Lease) Guard(ctx context.Context, tx *sql.Tx) error { return l.sendGuard(ctx, tx, l.guard()) }
 
 func (l *Lease) guard() wire.Call { return l.key.call("proc_dm_guard", wire.Number(l.Token())) }
 
-func (l *Lease) seal(ctx context.Context, tx *sql.Tx, guard wire.Call) error {
+func (l *Lease) sendGuard(ctx context.Context, tx *sql.Tx, guard wire.Call) error {
 	l.used.Store(true)
 	err := l.client.pool.Guard(ctx, tx, guard)
 	if errors.Is(err, ErrLost) {
@@ -78,7 +79,7 @@ func (l *Lease) transact(ctx context.Context, work func(*sql.Tx) error, guard wi
 	defer l.takeTurn(ctx)()
 	guardCtx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if err := l.seal(guardCtx, tx.Tx, guard); err != nil {
+	if err := l.sendGuard(guardCtx, tx.Tx, guard); err != nil {
 		return explain(ctx, err)
 	}
 	beforeCommit()

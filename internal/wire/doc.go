@@ -9,7 +9,8 @@
 //
 // [Query] starts one attempt. That passes through the queue for its [Kind],
 // takes a connection from the [Pool], sends the CALL, reads the answer and gives
-// the connection back: one round trip.
+// the connection back: one round trip. Only a pool's first call asks more: which
+// database to name in every CALL, and whether its schema is new enough.
 //
 // # A stalled call
 //
@@ -19,6 +20,8 @@
 //  2. The pool goes into slow mode: before each write, the server is told to wait
 //     only a second for a lock. That shows the connection to be alive, and a
 //     stalled attempt then fails by itself and leaves nothing on the server.
+//     If a connection does not answer even that, all idle ones are pinged at
+//     once. So a lease survives though a hundred of them have died.
 //  3. Such an attempt is repeated through a queue that has only half of the pool.
 //     So a crowd that waits for one row does not delay other locks.
 //  4. An attempt that has no answer within [Policy.Timeout] is abandoned, and its

@@ -9,8 +9,8 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
-// A keeper renews a lease while its job runs. Until the first renewal is due, it is only a timer.
-type keeper struct {
+// A renewer renews a lease while its job runs. Until the first renewal is due, it is only a timer.
+type renewer struct {
 	lease     *Lease
 	cancelJob context.CancelCauseFunc
 	// stopRenewing returns once no more renewals will be sent.
@@ -20,14 +20,14 @@ type keeper struct {
 }
 
 // start renews until stopRenewing. A job that was cancelled still needs its lease until it returns.
-func (k *keeper) start(ctx context.Context, due time.Duration) {
+func (r *renewer) start(ctx context.Context, due time.Duration) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	done := make(chan struct{})
 	timer := time.AfterFunc(due, func() {
 		defer close(done)
-		k.keep(ctx)
+		r.run(ctx)
 	})
-	k.stopRenewing = func() {
+	r.stopRenewing = func() {
 		if cancel(); timer.Stop() {
 			close(done)
 		}
@@ -35,14 +35,14 @@ func (k *keeper) start(ctx context.Context, due time.Duration) {
 	}
 }
 
-func (k *keeper) lose(err error) {
-	k.lost.CompareAndSwap(nil, &err)
-	k.cancelJob(err)
+func (r *renewer) lose(err error) {
+	r.lost.CompareAndSwap(nil, &err)
+	r.cancelJob(err)
 }
 
-// keep goes on past the deadline: a job that is slow to stop keeps the lock if nobody has taken it.
-func (k *keeper) keep(ctx context.Context) {
-	l, t := k.lease, k.lease.timeline()
+// run goes on past the deadline: a job that is slow to stop keeps the lock if nobody has taken it.
+func (r *renewer) run(ctx context.Context) {
+	l, t := r.lease, r.lease.timeline()
 	left := func() time.Duration { return time.Until(l.Deadline()) }
 	var failure error
 	for {
@@ -52,7 +52,7 @@ func (k *keeper) keep(ctx context.Context) {
 			if failure != nil {
 				err = fmt.Errorf("%w: %w", err, failure)
 			}
-			k.lose(err)
+			r.lose(err)
 			limit = maxDuration
 		}
 		// A call returns when its context ends, whatever its connection does.
@@ -66,7 +66,7 @@ func (k *keeper) keep(ctx context.Context) {
 		}
 		failure = err
 		pause := max(left()-t.RenewLeft(), t.MinPause())
-		if k.lost.Load() == nil {
+		if r.lost.Load() == nil {
 			pause = min(pause, left()-t.CancelLeft())
 		}
 		if !wire.Sleep(ctx, pause) {
