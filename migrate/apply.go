@@ -49,8 +49,7 @@ func migrationName(version int64) string { return installed.Migrations()[version
 
 // upgrade is one call of [Up].
 type upgrade struct {
-	grants keeper
-	warn   func(string)
+	warn func(string)
 	// foreseen is set once the account is known to be able to replace what must be replaced.
 	foreseen bool
 	// saved is set while grants wait to be given again.
@@ -95,7 +94,7 @@ func (u *upgrade) apply(ctx context.Context, conn connection, schema installed.S
 // step runs one statement, and carries the grants on a procedure from its DROP to its CREATE.
 func (u *upgrade) step(ctx context.Context, conn connection, statement string, mariaDB bool) error {
 	if name := sqltext.Drops(statement, mariaDB); name != "" {
-		saved, err := u.grants.save(ctx, conn, name)
+		saved, err := saveGrants(ctx, conn, name)
 		if err != nil {
 			return err
 		}
@@ -103,7 +102,7 @@ func (u *upgrade) step(ctx context.Context, conn connection, statement string, m
 	}
 	err := runStep(ctx, conn, statement)
 	if err == nil && u.saved && sqltext.Creates(statement) != "" {
-		return u.grants.giveBack(ctx, conn)
+		return u.giveBack(ctx, conn)
 	}
 	return err
 }
@@ -114,7 +113,7 @@ func (u *upgrade) recover(ctx context.Context, conn connection, old [][]string, 
 	if restoreRecipe(ctx, conn, old) {
 		u.warn("the old proc_dm_lock had been dropped, and has been put back")
 	}
-	_ = u.grants.giveBack(ctx, conn)
+	_ = u.giveBack(ctx, conn)
 	_ = dropScratch(ctx, conn)
 	if denied(cause) {
 		if lacking := lackingRights(ctx, conn); len(lacking) > 0 {

@@ -63,7 +63,7 @@ func (p *Plan) make(ctx context.Context, conn connection) error {
 		}
 		return err
 	}
-	u := upgrade{grants: keeper{warn: p.warn}, warn: p.warn}
+	u := upgrade{warn: p.warn}
 	if p.Pending = names(pending(schema)); len(p.Pending) == 0 {
 		if missing := missing(schema); len(missing) > 0 {
 			p.warn("these procedures are missing, and would be installed again, or are hidden from this account: " + strings.Join(missing, ", "))

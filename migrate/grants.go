@@ -62,16 +62,13 @@ func (g grant) try(ctx context.Context, conn connection) error {
 	return run(ctx, conn, drop, "CREATE PROCEDURE "+g.procedure+"() DO 0", g.give(), g.take())
 }
 
-// keeper carries grants on single procedures over their replacement.
-type keeper struct{ warn func(string) }
-
-// foresee fails if dropping these procedures would end a grant that this account cannot give again.
+// foreseeGrants fails if dropping these procedures would end a grant that this account cannot give again.
 // It also warns of the accounts that may want grants on the added ones.
-func (k keeper) foresee(ctx context.Context, conn connection, dropped, added []string) error {
+func (u *upgrade) foreseeGrants(ctx context.Context, conn connection, dropped, added []string) error {
 	grants, err := readGrants(ctx, conn, selectGrants)
 	if denied(err) {
 		if len(dropped) > 0 {
-			k.warn(fmt.Sprintf("replacing %s ends any grant made on the procedure itself, and this account cannot list those "+
+			u.warn(fmt.Sprintf("replacing %s ends any grant made on the procedure itself, and this account cannot list those "+
 				"without SELECT on mysql.procs_priv: where a caller has one, have an administrator run GRANT EXECUTE ON PROCEDURE %s "+
 				"TO that account again, and so for each", strings.Join(dropped, ", "), dropped[0]))
 		}
@@ -86,7 +83,7 @@ func (k keeper) foresee(ctx context.Context, conn connection, dropped, added []s
 		// An account that has only the classic lock needs no more.
 		if len(added) > 0 && !slices.Contains(installed.Pair, g.procedure) && !slices.Contains(partial, g.account()) {
 			partial = append(partial, g.account())
-			k.warn(fmt.Sprintf("%s has grants on single procedures, and none on the new ones (%s): GRANT EXECUTE ON %s.* TO %[1]s covers them all",
+			u.warn(fmt.Sprintf("%s has grants on single procedures, and none on the new ones (%s): GRANT EXECUTE ON %s.* TO %[1]s covers them all",
 				g.account(), strings.Join(added, ", "), quoteName(g.database)))
 		}
 		if !slices.Contains(dropped, g.procedure) {
@@ -106,8 +103,8 @@ func (k keeper) foresee(ctx context.Context, conn connection, dropped, added []s
 	return nil
 }
 
-// save records the grants on a procedure that is about to be dropped, and reports whether there are any.
-func (k keeper) save(ctx context.Context, conn connection, procedure string) (bool, error) {
+// saveGrants records the grants on a procedure that is about to be dropped, and reports whether there are any.
+func saveGrants(ctx context.Context, conn connection, procedure string) (bool, error) {
 	grants, err := readGrants(ctx, conn, selectGrants+" AND routine_name = '"+procedure+"'")
 	if denied(err) {
 		return false, nil
@@ -127,7 +124,7 @@ func (k keeper) save(ctx context.Context, conn connection, procedure string) (bo
 }
 
 // giveBack makes the saved grants again, unless their procedure is still missing.
-func (k keeper) giveBack(ctx context.Context, conn connection) error {
+func (u *upgrade) giveBack(ctx context.Context, conn connection) error {
 	grants, err := readGrants(ctx, conn, "SELECT DATABASE(), routine_name, user, host, rights FROM "+grantsTable)
 	if hasNumber(err, errNoTable) || denied(err) {
 		return nil
@@ -151,7 +148,7 @@ func (k keeper) giveBack(ctx context.Context, conn connection) error {
 			continue
 		}
 		if err := run(ctx, conn, g.give()); lasting(err) {
-			k.warn(fmt.Sprintf("a grant on %s could not be given again (%v): have an administrator run %s;", g.procedure, err, g.give()))
+			u.warn(fmt.Sprintf("a grant on %s could not be given again (%v): have an administrator run %s;", g.procedure, err, g.give()))
 		} else if err != nil {
 			return err
 		}

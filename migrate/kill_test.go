@@ -31,7 +31,8 @@ func survivesKill(t *testing.T, name string, want []testdb.Row, kill func(*testi
 }
 
 // Statements of a kind are alike, so one table and two procedures stand for all.
-var changesSomething = regexp.MustCompile(`EXISTS (dblock_migrations|dblock_runs) \(|CALL dblock_\w+\(\)$|INSERT INTO dblock_migrations|PROCEDURE (IF EXISTS )?proc_dm_lock\b|EXISTS proc_dm_acquire \*`)
+var changesSomething = regexp.MustCompile(`EXISTS (dblock_migrations|dblock_runs) \(|CALL dblock_(rehearse|adopt|alter)\(\)$|` +
+	`INSERT INTO dblock_migrations|PROCEDURE (IF EXISTS )?proc_dm_lock\b|EXISTS proc_dm_acquire \*`)
 
 func TestRerunFinishesAfterAKillAtAnyStatement(t *testing.T) {
 	t.Parallel()

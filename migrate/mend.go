@@ -61,10 +61,15 @@ func (u *upgrade) foresee(ctx context.Context, conn connection, schema installed
 			return &refusal{reason: name + " is a procedure of yours, and dblock needs its name. Create it under another, and drop it"}
 		}
 	}
+	if schema.Procedures["proc_dm_lock"] == installed.Foreign {
+		if shown, err := read(ctx, conn, showLock); err == nil && shown[0][2] == "" {
+			u.warn("this account cannot read the old proc_dm_lock, so its text will not be kept: make sure that it counts in minutes")
+		}
+	}
 	if len(pending(schema)) > 0 {
 		added = schema.Names(installed.Missing)
 	}
-	return u.grants.foresee(ctx, conn, dropped, added)
+	return u.foreseeGrants(ctx, conn, dropped, added)
 }
 
 // mayMend reports whether there are stale procedures that this account can replace. It must be able to
@@ -106,7 +111,7 @@ func (u *upgrade) mend(ctx context.Context, conn connection, schema installed.Sc
 			u.warn("these procedures were missing, and have been installed again: " + strings.Join(names, ", "))
 		}
 	}
-	return u.grants.giveBack(ctx, conn)
+	return u.giveBack(ctx, conn)
 }
 
 func (u *upgrade) install(ctx context.Context, conn connection, schema installed.Schema, names []string) error {

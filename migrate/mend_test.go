@@ -71,7 +71,8 @@ func TestUpReplacesTheProceduresThatDifferAndNoOther(t *testing.T) {
 	list := strings.Join(stale, ", ")
 	require.Equal(t, []string{"these procedures are not this release's, and would be replaced: " + list}, check(t, db).Warnings)
 	require.Equal(t, stale, changes(db, func(db *testdb.Database) {
-		require.Equal(t, migrate.Result{Warnings: []string{"these procedures were not this release's, and have been replaced: " + list}}, up(t, db))
+		warning := "these procedures were not this release's, and have been replaced: " + list
+		require.Equal(t, migrate.Result{Warnings: []string{warning}}, up(t, db))
 	}))
 	require.Equal(t, want, db.Schema())
 	require.Equal(t, grants, db.Rows("SHOW GRANTS FOR "+caller.Config.User))

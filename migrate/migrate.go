@@ -52,7 +52,7 @@ func UpWithWarnings(ctx context.Context, db *sql.DB, warn func(warning string)) 
 		result.Warnings = append(result.Warnings, warning)
 		warn(warning)
 	}
-	u := upgrade{grants: keeper{warn: note}, warn: note}
+	u := upgrade{warn: note}
 	var schema installed.Schema
 	err := locked(ctx, db, func(ctx context.Context, conn *sql.Conn) (err error) {
 		if schema, err = installed.Read(ctx, conn); err != nil {

@@ -79,8 +79,9 @@ const (
 	noTwin  = "DELETE FROM $t WHERE id_key = 'twin';;"
 	ownFile = "/*!50700 ALTER TABLE $t TABLESPACE innodb_file_per_table */;;"
 	counter = "ALTER TABLE $t ADD id INT AUTO_INCREMENT PRIMARY KEY;;"
-	child   = "CREATE TABLE notes (id INT, CONSTRAINT of_lock FOREIGN KEY (id) REFERENCES $t (id) ON DELETE CASCADE);; INSERT INTO notes SELECT id FROM $t"
-	stats   = "CREATE TABLE stats (name VARCHAR(32), n INT);;"
+	child   = `CREATE TABLE notes (id INT, CONSTRAINT of_lock FOREIGN KEY (id) REFERENCES $t (id) ON DELETE CASCADE);;
+		INSERT INTO notes SELECT id FROM $t`
+	stats = "CREATE TABLE stats (name VARCHAR(32), n INT);;"
 )
 
 func TestAnObstacleIsNamedAndNothingIsTouched(t *testing.T) {
@@ -99,7 +100,8 @@ func TestAnObstacleIsNamedAndNothingIsTouched(t *testing.T) {
 		"too long a text": {"ALTER TABLE $t MODIFY created_by TEXT;; UPDATE $t SET created_by = REPEAT('x', 200)", "created_by"},
 		"keys that clash": {`ALTER TABLE $t MODIFY id_key VARCHAR(128) COLLATE utf8mb4_bin NOT NULL PRIMARY KEY;;
 			INSERT INTO $t (id_key, target_type, target_id) VALUES ('k', 't', 'a'), ('K', 't', 'b')`, "unique key"},
-		"trigger against deleting": {"CREATE TRIGGER keep BEFORE DELETE ON $t FOR EACH ROW SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'rows stay'", "rows stay"},
+		"trigger against deleting": {`CREATE TRIGGER keep BEFORE DELETE ON $t FOR EACH ROW
+			SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'rows stay'`, "rows stay"},
 		"trigger that compares": {stats + `CREATE TRIGGER tally AFTER UPDATE ON $t FOR EACH ROW BEGIN
 			IF NEW.lock_date > 0 THEN UPDATE stats SET n = n + 1 WHERE name = NEW.target_id; END IF; END`, "trigger tally.*COLLATE"},
 		"view": {"RENAME TABLE $t TO locks;; CREATE VIEW $t AS SELECT * FROM locks", "is a view"},
@@ -135,12 +137,15 @@ func TestWhatIsNoObstacleIsAdoptedAndKept(t *testing.T) {
 	for i, c := range []struct{ change, query, want string }{
 		{noTwin + counter + child, "SELECT COUNT(*) FROM notes JOIN config_log_quartz USING (id)", "1"},
 		{`CREATE TABLE tenants (id INT PRIMARY KEY);; INSERT INTO tenants VALUES (7);;
-			ALTER TABLE $t ADD tenant INT NOT NULL DEFAULT 7, ADD FOREIGN KEY (tenant) REFERENCES tenants (id)`, "SELECT SUM(tenant) FROM config_log_quartz", "14"},
+			ALTER TABLE $t ADD tenant INT NOT NULL DEFAULT 7,
+			ADD FOREIGN KEY (tenant) REFERENCES tenants (id)`, "SELECT SUM(tenant) FROM config_log_quartz", "14"},
 		{stats + `ALTER TABLE $t ADD tenant INT NOT NULL DEFAULT 0;;
-			CREATE TRIGGER audit AFTER INSERT ON $t FOR EACH ROW INSERT INTO stats VALUES (NEW.target_id, 1)`, "SELECT GROUP_CONCAT(name) FROM stats", "new"},
+			CREATE TRIGGER audit AFTER INSERT ON $t FOR EACH ROW
+			INSERT INTO stats VALUES (NEW.target_id, 1)`, "SELECT GROUP_CONCAT(name) FROM stats", "new"},
 		{"ALTER TABLE $t ADD size INT AS (LENGTH(target_id)), ADD INDEX (size)", "SELECT SUM(size) FROM config_log_quartz", "7"},
 		{ownFile + "ALTER TABLE $t PARTITION BY KEY (target_id) PARTITIONS 2", "SELECT COUNT(*) FROM dblock_set_aside", "1"},
-		{"ALTER TABLE $t ADD my_row_id INT AUTO_INCREMENT PRIMARY KEY;; CREATE VIEW locks AS SELECT * FROM $t", "SELECT COUNT(my_row_id) FROM locks", "2"},
+		{`ALTER TABLE $t ADD my_row_id INT AUTO_INCREMENT PRIMARY KEY;;
+			CREATE VIEW locks AS SELECT * FROM $t`, "SELECT COUNT(my_row_id) FROM locks", "2"},
 	} {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			t.Parallel()
@@ -160,7 +165,8 @@ func TestAnOrdinaryAccountAdoptsWhereTheServerDemandsPrimaryKeys(t *testing.T) {
 	settings := admin.Rows(`SHOW GLOBAL VARIABLES WHERE variable_name IN
 		('sql_require_primary_key', 'sql_generate_invisible_primary_key', 'innodb_force_primary_key')`) // MySQL 5.7 has none
 	for _, setting := range settings {
-		for i, key := range []string{"", "ENGINE MyISAM", "MODIFY target_id VARCHAR(32) COLLATE utf8mb4_bin, ADD PRIMARY KEY (target_type, target_id)"} {
+		const onNames = "MODIFY target_id VARCHAR(32) COLLATE utf8mb4_bin, ADD PRIMARY KEY (target_type, target_id)"
+		for i, key := range []string{"", "ENGINE MyISAM", onNames} {
 			t.Run(setting["Variable_name"]+" "+key, func(t *testing.T) {
 				db := server.Empty(t)
 				s := db.Session("SET sql_mode = ''", oldTable+" CHARSET utf8mb4", "ALTER TABLE config_log_quartz "+key, oldProcedure,
@@ -186,7 +192,8 @@ func TestAMariaDBWithoutSnapshotIsolationIsRefusedUntouched(t *testing.T) {
 	before := everything(db)
 	db.SetMaxOpenConns(2) // the other is the session that made the recipe
 	for _, statement := range known[0].Statements {
-		statement = strings.Replace(statement, "/*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */ DO 0", "SET no_such_variable = OFF", 1)
+		const probe = "/*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */ DO 0"
+		statement = strings.Replace(statement, probe, "SET no_such_variable = OFF", 1)
 		if _, err = db.ExecContext(t.Context(), statement); err != nil {
 			break
 		}
@@ -200,7 +207,8 @@ func TestUpPutsTheOldProcedureBackAfterAFailureThatItCouldNotForesee(t *testing.
 	t.Parallel()
 	other := testdb.Empty(t)
 	db, s := altered(t, noTwin+"ALTER TABLE $t ADD PRIMARY KEY (id_key)")
-	other.Run("CREATE TABLE notes (k VARCHAR(128), FOREIGN KEY (k) REFERENCES " + db.Config.DBName + ".config_log_quartz (id_key)) COLLATE utf8mb4_general_ci")
+	other.Run("CREATE TABLE notes (k VARCHAR(128), FOREIGN KEY (k) REFERENCES " +
+		db.Config.DBName + ".config_log_quartz (id_key)) COLLATE utf8mb4_general_ci")
 	t.Cleanup(func() { other.Run("DROP TABLE notes") })
 
 	result, err := migrate.Up(t.Context(), ownerOf(db, documentedRights).DB)
@@ -212,11 +220,13 @@ func TestUpPutsTheOldProcedureBackAfterAFailureThatItCouldNotForesee(t *testing.
 
 func TestManyDuplicatesAreSetAsideWithTheUsersColumns(t *testing.T) {
 	t.Parallel()
-	db, s := altered(t, "ALTER TABLE $t ADD note INT;; DELETE FROM $t;; INSERT INTO $t (id_key, target_type, target_id, note) VALUES ('a', 't', 0, 0)")
+	db, s := altered(t, `ALTER TABLE $t ADD note INT;; DELETE FROM $t;;
+		INSERT INTO $t (id_key, target_type, target_id, note) VALUES ('a', 't', 0, 0)`)
 	for n := 1; n < 1<<13; n *= 2 {
 		s.Run("INSERT INTO config_log_quartz (id_key, target_type, target_id, note) SELECT '', 't', 0, note + ? FROM config_log_quartz", n)
 	}
 	s.Run("UPDATE config_log_quartz SET target_id = note % 4096, id_key = IF(note % 4096 < 3, 'tied', note), lock_date = '2020-01-01'")
 	require.EqualValues(t, 4096, up(t, db).SetAside)
-	require.Equal(t, "8192", db.Value("SELECT COUNT(DISTINCT note) FROM (SELECT note FROM config_log_quartz UNION ALL SELECT note FROM dblock_set_aside) notes"))
+	require.Equal(t, "8192", db.Value(`SELECT COUNT(DISTINCT note)
+		FROM (SELECT note FROM config_log_quartz UNION ALL SELECT note FROM dblock_set_aside) notes`))
 }

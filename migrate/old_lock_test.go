@@ -63,6 +63,18 @@ func TestAnOldProcedureInMinutesIsAdoptedAndItsTextKept(t *testing.T) {
 	}
 }
 
+func TestAnOldProcedureThatCannotBeReadIsJudgedByItsParameters(t *testing.T) {
+	t.Parallel()
+	db := oldRecipe(t, "")
+	other, account := db.As("ALL"), db.As(documentedRights)
+	editLock(db, "mins", "seconds", "CREATE", "CREATE DEFINER = "+other.Config.User)
+	before := everything(db)
+	plan := check(t, account)
+	require.Regexp(t, "cannot read the old proc_dm_lock", plan.Warnings)
+	require.ErrorContains(t, plan.Obstacle, "another unit")
+	require.Equal(t, before, everything(db))
+}
+
 func TestAnOldProcedureThatIsBackIsJudgedAgainAtAnyVersion(t *testing.T) {
 	t.Parallel()
 	db := testdb.Migrated(t)
@@ -108,7 +120,8 @@ func TestAdoptionKeepsTheCommentsOfTheTableAndItsColumns(t *testing.T) {
 	t.Parallel()
 	db := testdb.Empty(t)
 	table := strings.NewReplacer("(32),", `(32) COMMENT '名 it''s a \\ ADD owner ',`, "DEFAULT 0", "DEFAULT 0 COMMENT 'a; \"date\"'",
-		"(128) NOT NULL", "(128) NOT NULL COMMENT ' key'", "UPDATE CURRENT_TIMESTAMP", "UPDATE CURRENT_TIMESTAMP COMMENT 'when'").Replace(oldTable)
+		"(128) NOT NULL", "(128) NOT NULL COMMENT ' key'",
+		"UPDATE CURRENT_TIMESTAMP", "UPDATE CURRENT_TIMESTAMP COMMENT 'when'").Replace(oldTable)
 	db.Session("SET sql_mode = ''", table+"CHARSET latin1 COMMENT '锁 it''s'", oldProcedure)
 	before := comments(db)
 	require.NotContains(t, before, testdb.Row{"note": ""})

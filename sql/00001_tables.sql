@@ -16,13 +16,15 @@ SET @dblock_refusal = NULL, @dblock_replaced = '
   proc_dm_trigger, proc_dm_triggered, proc_dm_unlock,';
 /*!80016 SELECT CONCAT(routine_name, ' was created by root: migrate as an account that has SYSTEM_USER')
   INTO @dblock_refusal FROM information_schema.routines
- WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE' AND LOCATE(CONCAT(' ', LOWER(routine_name), ','), CAST(@dblock_replaced AS BINARY))
+ WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE'
+   AND LOCATE(CONCAT(' ', LOWER(routine_name), ','), CAST(@dblock_replaced AS BINARY))
    AND definer LIKE 'root@%' AND CURRENT_USER() NOT LIKE 'root@%' AND CURRENT_ROLE() = 'NONE'
    AND NOT EXISTS (SELECT 1 FROM information_schema.user_privileges
                     WHERE privilege_type = 'SYSTEM_USER' AND REPLACE(grantee, '''', '') = CURRENT_USER()) LIMIT 1 */;
 SELECT CONCAT(routine_name, ' is a procedure of yours, and dblock needs its name. Create it under another, and drop it')
   INTO @dblock_refusal FROM information_schema.routines
- WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE' AND LOCATE(CONCAT(' ', LOWER(routine_name), ','), CAST(@dblock_replaced AS BINARY))
+ WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE'
+   AND LOCATE(CONCAT(' ', LOWER(routine_name), ','), CAST(@dblock_replaced AS BINARY))
    AND LOWER(routine_name) <> 'proc_dm_lock'
    AND NOT (routine_comment LIKE 'dblock schema %' OR sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION' AND collation_connection = 'utf8mb4_unicode_520_ci')
    AND NOT EXISTS (SELECT 1 FROM information_schema.columns

@@ -14,7 +14,8 @@ SET @dblock_refusal = NULL, @dblock_replaced = '
   proc_dm_trigger, proc_dm_triggered, proc_dm_unlock,';
 /*!80016 SELECT CONCAT(routine_name, ' was created by root: migrate as an account that has SYSTEM_USER')
   INTO @dblock_refusal FROM information_schema.routines
- WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE' AND LOCATE(CONCAT(' ', LOWER(routine_name), ','), CAST(@dblock_replaced AS BINARY))
+ WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE'
+   AND LOCATE(CONCAT(' ', LOWER(routine_name), ','), CAST(@dblock_replaced AS BINARY))
    AND definer LIKE 'root@%' AND CURRENT_USER() NOT LIKE 'root@%' AND CURRENT_ROLE() = 'NONE'
    AND NOT EXISTS (SELECT 1 FROM information_schema.user_privileges
                     WHERE privilege_type = 'SYSTEM_USER' AND REPLACE(grantee, '''', '') = CURRENT_USER()) LIMIT 1 */;
@@ -33,7 +34,8 @@ EXECUTE dblock_choice;
 DEALLOCATE PREPARE dblock_choice;
 -- +goose StatementBegin
 SELECT 'dblock_migrations is ahead of the tables. Run "dblock migrate up"; or, if it records sql/lock, RENAME TABLE dblock_migrations TO dblock_lock_migrations'
-  INTO @dblock_refusal FROM DUAL WHERE NOT EXISTS (SELECT 1 FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = 'dblock_runs');
+  INTO @dblock_refusal FROM DUAL
+ WHERE NOT EXISTS (SELECT 1 FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = 'dblock_runs');
 -- +goose StatementEnd
 
 SET @dblock_sql = IFNULL(CONCAT('SELECT `dblock: ', REPLACE(@dblock_refusal, '`', '``'), '`'), 'DO 0');

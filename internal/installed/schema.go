@@ -86,10 +86,9 @@ func lastComplete(ctx context.Context, q Querier, version int64) (int64, error) 
 }
 
 func tableMissing(ctx context.Context, q Querier, table string) (bool, error) {
-	var listed bool
-	err := q.QueryRowContext(ctx, "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = '"+table+"'").
-		Scan(&listed)
-	if listed || err != nil {
+	var unlisted bool
+	err := q.QueryRowContext(ctx, "SELECT "+sqltext.LacksTable(table)).Scan(&unlisted)
+	if !unlisted || err != nil {
 		return false, err
 	}
 	// The list also leaves out a table that is hidden from the account.

@@ -8,7 +8,8 @@ import (
 )
 
 var (
-	tokens    = regexp.MustCompile(`(?s)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`[^`]*`" + `|/\*M?!\d*|/\*.*?\*/|(?:--[ \t]|#)[^\n]*|--(?:\r?\n|$)|[\w$@.]+|\S`)
+	tokens = regexp.MustCompile(`(?s)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`[^`]*`" +
+		`|/\*M?!\d*|/\*.*?\*/|(?:--[ \t]|#)[^\n]*|--(?:\r?\n|$)|[\w$@.]+|\S`)
 	remark    = regexp.MustCompile(`^(--|#|/\*([^!+M]|M[^!]))`)
 	mariaOnly = regexp.MustCompile(`(?s)/\*M!\d*(.*?)\*/`)
 	mysqlOnly = regexp.MustCompile(`(?s)/\*!(\d*)(.*?)\*/`)
@@ -45,12 +46,6 @@ func Matches(body, create, server string) bool {
 		return match[2]
 	})
 	return Body(body, false) == Body(create, false)
-}
-
-// Installed is [Matches] for any version of the server.
-func Installed(body, create string, mariaDB bool) bool {
-	body = Body(body, mariaDB)
-	return body == Body(create, mariaDB) || !mariaDB && body == Body(mysqlOnly.ReplaceAllString(create, "$2"), false)
 }
 
 // Body reduces a CREATE PROCEDURE statement, or a body as a server shows it,

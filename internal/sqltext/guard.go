@@ -25,12 +25,13 @@ const WrongVersionTable = `dblock_migrations is ahead of the tables. Run "dblock
 
 // The checks leave their refusal in @dblock_refusal. They are run in any sql_mode and any character set.
 const (
-	replaced       = "LOCATE(CONCAT(' ', LOWER(routine_name), ','), CAST(@dblock_replaced AS BINARY))"
-	replacedByName = "information_schema.routines\n WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE' AND " + replaced
+	replaced         = "LOCATE(CONCAT(' ', LOWER(routine_name), ','), CAST(@dblock_replaced AS BINARY))"
+	replacedRoutines = "information_schema.routines\n" +
+		" WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE'\n   AND " + replaced
 
 	// The first migration itself judges a proc_dm_lock. Once the table is complete, the names are dblock's.
 	checkNames = `SELECT CONCAT(routine_name, ' is a procedure of yours, and dblock needs its name. Create it under another, and drop it')
-  INTO @dblock_refusal FROM ` + replacedByName + `
+  INTO @dblock_refusal FROM ` + replacedRoutines + `
    AND LOWER(routine_name) <> 'proc_dm_lock'
    AND NOT ` + IsOurs + `
    AND NOT EXISTS (SELECT 1 FROM information_schema.columns
@@ -38,7 +39,7 @@ const (
 
 	// An account cannot see who has SYSTEM_USER, nor whether a role gives it that. The DROP then decides.
 	checkDefiner = `/*!80016 SELECT CONCAT(routine_name, ' was created by root: migrate as an account that has SYSTEM_USER')
-  INTO @dblock_refusal FROM ` + replacedByName + `
+  INTO @dblock_refusal FROM ` + replacedRoutines + `
    AND definer LIKE 'root@%' AND CURRENT_USER() NOT LIKE 'root@%' AND CURRENT_ROLE() = 'NONE'
    AND NOT EXISTS (SELECT 1 FROM information_schema.user_privileges
                     WHERE privilege_type = 'SYSTEM_USER' AND REPLACE(grantee, '''', '') = CURRENT_USER()) LIMIT 1 */`
@@ -64,10 +65,12 @@ func Guard(migrations []Migration, done int) []string {
 		statements = append(statements, checkNames)
 	}
 	// MariaDB replaces a procedure without dropping it.
-	statements = append(statements, "SET @dblock_replaced = IF(VERSION() LIKE '%MariaDB%', "+list(Dropped(pending, true))+", @dblock_replaced)")
+	onMariaDB := list(Dropped(pending, true))
+	statements = append(statements, "SET @dblock_replaced = IF(VERSION() LIKE '%MariaDB%', "+onMariaDB+", @dblock_replaced)")
 	statements = append(statements, Choose("IF("+seesGrants+",\n  "+Quote(checkGrants)+", 'DO 0')")...)
 	if tables := Tables(migrations[:done]); len(tables) > 0 {
-		statements = append(statements, "SELECT "+Quote(WrongVersionTable)+"\n  INTO @dblock_refusal FROM DUAL WHERE "+LacksTable(tables[len(tables)-1]))
+		lacksLast := LacksTable(tables[len(tables)-1])
+		statements = append(statements, "SELECT "+Quote(WrongVersionTable)+"\n  INTO @dblock_refusal FROM DUAL\n WHERE "+lacksLast)
 	}
 	return append(statements, Choose(refusal)...)
 }
@@ -85,7 +88,10 @@ func withoutGuard(text string) string {
 
 // Choose runs the statement that an expression gives. Outside a procedure, SQL has no IF.
 func Choose(expression string) []string {
-	return []string{"SET @dblock_sql = " + expression, "PREPARE dblock_choice FROM @dblock_sql", "EXECUTE dblock_choice", "DEALLOCATE PREPARE dblock_choice"}
+	return []string{
+		"SET @dblock_sql = " + expression,
+		"PREPARE dblock_choice FROM @dblock_sql", "EXECUTE dblock_choice", "DEALLOCATE PREPARE dblock_choice",
+	}
 }
 
 // LacksTable is the condition that the database has no such table.
