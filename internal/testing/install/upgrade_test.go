@@ -26,7 +26,8 @@ func waysInSQL(t *testing.T, db *testdb.Database, from int64) []*exec.Cmd {
 	client := db.Tool("mysql", "--comments")
 	client.Stdin = &script
 	folder := filepath.Join(testdb.Root(), "sql")
-	return []*exec.Cmd{exec.Command(os.Getenv("DBLOCK_TEST_GOOSE"), "-dir", folder, "-table", "dblock_migrations", "mysql", db.DSN(), "up"), client}
+	goose := exec.Command(os.Getenv("DBLOCK_TEST_GOOSE"), "-dir", folder, "-table", "dblock_migrations", "mysql", db.DSN(), "up")
+	return []*exec.Cmd{goose, client}
 }
 
 func granted(db *testdb.Database, procedure string) *testdb.Database {
@@ -94,4 +95,14 @@ func TestAnUpgradeNamesTheNewProceduresToAnAccountWithSingleGrants(t *testing.T)
 	result, err := migrate.Up(t.Context(), db.DB)
 	require.NoError(t, err)
 	require.Equal(t, plan.Warnings, result.Warnings)
+}
+
+func TestTheLastReleaseInstallsItselfAgainAfterDown(t *testing.T) {
+	db := testdb.Migrated(t)
+	db.Run("CALL proc_dm_acquire('t', 'a', 600000, NULL, NULL)")
+	_, err := migrate.Down(t.Context(), db.DB)
+	require.NoError(t, err)
+	released.Last.Install(t, db)
+	require.Equal(t, "held", db.Rows("CALL proc_dm_acquire('t', 'a', 1000, NULL, NULL)")[0]["status"])
+	require.Equal(t, "ran\n", run(t, ".", released.Last.Command(t), "run", "--dsn", db.DSN(), "job", "--", "echo", "ran"))
 }

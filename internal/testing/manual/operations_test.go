@@ -79,18 +79,22 @@ func TestBackupRestoresLocksAndHistory(t *testing.T) {
 	requireWhole(admin, caller)
 }
 
-// privileges are those that the page grants to one of its accounts.
+// privileges are those that the DBA's page grants to one of its accounts on the database.
 func privileges(t *testing.T, name string) string {
 	t.Helper()
-	grants := captures(regexp.MustCompile(`(?m)^GRANT ([A-Z, ]+)\s+ON shop\.\* TO `+name+`;`), read(t, operations))
+	grants := captures(regexp.MustCompile(`(?m)^GRANT ([A-Z, ]+)\s+ON shop\.\* TO `+name+`;`), read(t, "docs/dba.md"))
 	require.Len(t, grants, 1, name)
 	return grants[0]
 }
 
-// account opens the database as a new account that is like one of the page's.
+// account opens the database as a new account that is like one of that page's.
 func account(t *testing.T, db *testdb.Database, name string) *testdb.Database {
 	t.Helper()
-	return db.As(privileges(t, name))
+	like := db.As(privileges(t, name))
+	for _, grant := range captures(regexp.MustCompile(`(?m)^(GRANT \w+ ON mysql\.\w+ TO )`+name+`;`), read(t, "docs/dba.md")) {
+		db.Run(grant + like.Config.User)
+	}
+	return like
 }
 
 // options are those of the page's one shell line that has this start and this end.
