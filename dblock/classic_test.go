@@ -106,12 +106,12 @@ func TestUnlockRepeatsACallThatWasRolledBack(t *testing.T) {
 	f := setUp(t)
 	lock, err := f.locks.Lock(t.Context(), key, time.Minute)
 	require.NoError(t, err)
-	f.store.Run("CREATE TABLE tries (n INT) ENGINE = MyISAM") // which a rollback does not undo
+	f.store.Run("CREATE TABLE tries (n INT AUTO_INCREMENT PRIMARY KEY)") // a rollback does not undo the count
 	f.store.Run(`CREATE TRIGGER deadlock BEFORE UPDATE ON config_log_quartz FOR EACH ROW BEGIN
-		INSERT INTO tries VALUES (1);
-		IF (SELECT COUNT(*) FROM tries) = 1 THEN SIGNAL SQLSTATE '40001' SET MYSQL_ERRNO = 1213; END IF;
+		INSERT INTO tries VALUES (NULL);
+		IF LAST_INSERT_ID() = 1 THEN SIGNAL SQLSTATE '40001' SET MYSQL_ERRNO = 1213; END IF;
 	END`)
 	require.NoError(t, lock.Unlock(t.Context()))
-	require.Equal(t, "2", f.store.Value("SELECT COUNT(*) FROM tries"))
+	require.Equal(t, "2", f.store.Value("SELECT n FROM tries"))
 	require.Equal(t, "free", f.stored("state"))
 }
