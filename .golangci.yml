@@ -56,6 +56,7 @@ linters:
             - github.com/go-sql-driver/mysql
             - github.com/mysqldblock/mysql-dblock/dblock$
             - github.com/mysqldblock/mysql-dblock/dblock/cron
+            - github.com/mysqldblock/mysql-dblock/internal/bridge
             - github.com/mysqldblock/mysql-dblock/internal/lockname
             - github.com/mysqldblock/mysql-dblock/internal/timeline
             - github.com/mysqldblock/mysql-dblock/internal/wire
@@ -77,17 +78,19 @@ linters:
             - $gostd
             - github.com/mysqldblock/mysql-dblock/dblock$
             - github.com/mysqldblock/mysql-dblock/dblock/cron
+            - github.com/mysqldblock/mysql-dblock/internal/bridge
             - github.com/mysqldblock/mysql-dblock/internal/fleet
             - github.com/mysqldblock/mysql-dblock/internal/lockname
             - github.com/mysqldblock/mysql-dblock/internal/timeline
             - github.com/mysqldblock/mysql-dblock/internal/wire
         migrate:
           list-mode: strict
-          files: ["**/migrate/*.go", "!$test"]
+          files: ["**/migrate/*.go", "**/internal/installed/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/go-sql-driver/mysql
             - github.com/pressly/goose/v3
+            - github.com/mysqldblock/mysql-dblock/internal/installed
             - github.com/mysqldblock/mysql-dblock/internal/sqltext
             - github.com/mysqldblock/mysql-dblock/sql
         sql:
