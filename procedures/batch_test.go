@@ -52,7 +52,8 @@ func TestBatchNeverGrantsARowThatIsHeldOrPaused(t *testing.T) {
 	b.Run("CALL proc_dm_lock('t', 'classic', 1, @until)")
 	b.Run("CALL proc_dm_release('t', 'hold', ?, 60000)", b.Row("CALL proc_dm_acquire('t', 'hold', 1, NULL, NULL)")["token"])
 	b.Run("CALL proc_dm_pause('t', 'paused', NULL)")
-	const recipe = "UPDATE config_log_quartz SET expire_date = NOW() + INTERVAL ? SECOND, updated_date = NOW() + INTERVAL ? SECOND, updated_by = 'old' WHERE target_id = ?"
+	const recipe = "UPDATE config_log_quartz SET expire_date = NOW() + INTERVAL ? SECOND, " +
+		"updated_date = NOW() + INTERVAL ? SECOND, updated_by = 'old' WHERE target_id = ?"
 	b.Run(recipe, 60, 0, "recipe")
 	b.Run(recipe, 0, -60, "expired")
 	b.Run(recipe, 5, 5, "unlocked")
@@ -126,7 +127,8 @@ func TestRacingBatchesBeginOrSkipEachTickAtMostOnce(t *testing.T) {
 	for tick := time.Duration(0); tick < ticks*time.Minute; tick += time.Minute {
 		seen, calls := a.sees(ids...), map[string]string{}
 		for i, c := range callers {
-			calls[c.at(tick).ID] = []string{seen.claim(tick, "1", c.ID+ms(tick)), seen.account(books{next: tick + time.Minute, skipped: "late"})}[i%2]
+			claim, skip := seen.claim(tick, "1", c.ID+ms(tick)), seen.account(books{next: tick + time.Minute, skipped: "late"})
+			calls[c.at(tick).ID] = []string{claim, skip}[i%2]
 		}
 		race(t, callers, func(c caller) (bool, error) {
 			_, err := c.Try(calls[c.ID])

@@ -21,6 +21,7 @@ BEGIN
   DECLARE v_entry VARBINARY(20) DEFAULT {{trigger_entry "p_tick_ms"}};
   DECLARE v_previous, v_token, v_attempt, v_revision BIGINT;
   DECLARE v_now, v_until DATETIME(6);
+  DECLARE v_overtakes BOOLEAN;
   -- The latest run.
   {{declare_run}}
 
@@ -44,10 +45,11 @@ BEGIN
                   WHEN pause_reason IS NOT NULL THEN 'paused'
                   WHEN {{request_handed_back}} THEN 'held' END,
              token, dblock_revision, UTC_TIMESTAMP(6), run_outcome, dblock_run_name,
+             {{tick_handed_back}} AND p_tick_ms > last_tick_ms AND dblock_skip_no > 0,
              {{holder}},
              {{held_until}},
              {{latest_run}}
-        INTO v_status, v_previous, v_revision, v_now, v_outcome, v_run_name, v_owner, v_until,
+        INTO v_status, v_previous, v_revision, v_now, v_outcome, v_run_name, v_overtakes, v_owner, v_until,
              {{run_variables}}
         FROM config_log_quartz AS l WHERE {{this_lock}};
       {{commit}}
@@ -69,6 +71,20 @@ BEGIN
       IF v_tick_outcome IS NOT NULL THEN
         SET v_status = 'done';
         LEAVE decide;
+      END IF;
+
+      -- A tick that was handed back waits only as the last one, so it is skipped before a later one takes its place.
+      IF v_overtakes THEN
+        {{begin}}
+        {{copy_latest_skip row_as_read}}
+        {{commit}}
+        {{begin}}
+        UPDATE config_log_quartz
+           SET dblock_skip_no = dblock_skip_no + 1, dblock_skip_first_ms = last_tick_ms, dblock_skip_last_ms = last_tick_ms,
+               dblock_skip_ticks = 1, dblock_skip_reason = 'late', dblock_skip_timetable = '', tick_max_attempts = 0, {{wake_nodes}}
+         WHERE {{this_lock}} AND token = v_previous AND dblock_revision = v_revision;
+        {{commit}}
+        ITERATE decide;
       END IF;
 
       {{copy_latest_run}}
@@ -104,3 +120,8 @@ BEGIN
 END;
 
 {{define "becomes_last"}}p_tick_ms > IFNULL(last_tick_ms, -1){{end}}
+
+{{define "row_as_read"}}
+config_log_quartz AS l
+WHERE l.target_type = p_target_type AND l.target_id = p_target_id AND dblock_revision = v_revision
+{{end}}

@@ -41,7 +41,8 @@ BEGIN
                                WHEN v_succeeded OR run_detail IS NULL OR LOCATE(run_detail, v_detail) THEN v_detail
                                ELSE LEFT(CONCAT_WS(': ', run_detail, v_detail), 1024) END,
              last_success_at = IF({{grant_is_run}} AND v_succeeded, changed_at, last_success_at),
-             tick_succeeded = IF({{grant_is_run}} AND {{run_is_last_tick}}, v_succeeded, tick_succeeded)
+             tick_succeeded = IF({{grant_is_run}} AND {{run_is_last_tick}}, v_succeeded, tick_succeeded),
+             {{wake_after_lease "tick_succeeded"}}
        WHERE {{this_lease}};
       {{confirm_change this_lease}}
     UNTIL v_changed IS NOT NULL END REPEAT;

@@ -25,7 +25,8 @@ BEGIN
       UPDATE config_log_quartz
          SET dblock_forced_token = IF(grant_state = 'current', token, dblock_forced_token),
              grant_state = IF(grant_state = 'current', 'none', grant_state),
-             expires_at = NULL, changed_at = UTC_TIMESTAMP(6), expire_date = NOW(), {{written_by_dblock}}
+             expires_at = NULL, changed_at = UTC_TIMESTAMP(6), expire_date = NOW(), {{written_by_dblock}},
+             {{wake_nodes}}
        WHERE {{taken}};
       {{confirm_change taken}}
     UNTIL v_changed IS NOT NULL END REPEAT;

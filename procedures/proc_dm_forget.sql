@@ -33,7 +33,8 @@ BEGIN
     OPEN retired;
     {{commit}}
     {{begin}}
-    SELECT COUNT(DISTINCT target_id) INTO v_live FROM dblock_node_jobs JOIN dblock_nodes USING (node)
+    SELECT COUNT(DISTINCT target_id) INTO v_live
+      FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS d ON d.node = n.node
      WHERE target_type = p_target_type AND (p_target_id IS NULL OR target_id = p_target_id)
        AND {{node_is_live}};
     {{commit}}

@@ -32,10 +32,10 @@ BEGIN
               WHEN last_outcome <> 'succeeded' THEN 'failed'
               ELSE 'ok' END AS state,
          next_tick_ms, last_tick_ms, last_outcome, last_success_ms,
-         (SELECT COUNT(*) FROM dblock_node_jobs AS j JOIN dblock_nodes USING (node)
-           WHERE {{same_lock "j" "jobs"}} AND {{node_is_live}}) AS nodes,
-         (SELECT IFNULL(MIN(digest) <> MAX(digest), FALSE) FROM dblock_node_jobs AS j JOIN dblock_nodes USING (node)
-           WHERE {{same_lock "j" "jobs"}} AND {{node_is_live}}) AS drift,
+         (SELECT COUNT(*)
+            FROM {{declarations_of "jobs" node_is_live}}) AS nodes,
+         (SELECT IFNULL(MIN(digest) <> MAX(digest), FALSE)
+            FROM {{declarations_of "jobs" node_is_live}}) AS drift,
          stuck, dblock_max_late_ms AS max_late_ms, v_now_ms AS now_ms, dblock_plan AS plan, dblock_accounted_ms AS accounted_ms,
          IF(last_outcome = 'running', {{epoch_ms "run_started_at"}}, NULL) AS run_started_ms,
          IF(last_outcome = 'running', run_owner, NULL) AS run_owner, paused_ms

@@ -1,8 +1,8 @@
--- proc_dm_node_account writes the books of a batch of jobs: their plans, their skips and what comes next.
+-- proc_dm_node_account writes the state of a batch of jobs: their plans, their skips and what comes next.
 --
 -- The batch is as for proc_dm_node_declare. A number of -1 stands for NULL.
 -- A row is written only if it is as the node saw it, so that no tick is skipped twice, or skipped after it began.
--- It then has p_revision. A row that a transaction has locked is passed over, or on MySQL 5.7 waited for.
+-- It then has p_revision, a large random number. A row that a transaction has locked is passed over, or on MySQL 5.7 waited for.
 -- Returns a row for each job that was written: n, its place in the batch.
 -- It commits its own work, and raises 31002 inside a transaction.
 CREATE PROCEDURE proc_dm_node_account(
@@ -58,17 +58,10 @@ BEGIN
       {{unlocked_rows same_revision}};
     {{commit}}
 
-    -- A new record of skips overwrites the latest, so that is copied first, into a ring of 1,000 slots.
+    -- A new record of skips overwrites the latest, so that is copied first.
     IF v_new_skips > 0 THEN
       {{begin}}
-      INSERT INTO dblock_skips (target_type, target_id, slot, skip_no, first_ms, last_ms, ticks, reason, timetable)
-      SELECT l.target_type, l.target_id, {{slot "dblock_skip_no"}}, dblock_skip_no, dblock_skip_first_ms, dblock_skip_last_ms,
-             dblock_skip_ticks, dblock_skip_reason, dblock_skip_timetable
-        FROM dblock_cells
-        {{join_locks}}
-       WHERE {{in_set "v_new_skips"}}
-      ON DUPLICATE KEY UPDATE skip_no = VALUES(skip_no), first_ms = VALUES(first_ms), last_ms = VALUES(last_ms),
-                              ticks = VALUES(ticks), reason = VALUES(reason), timetable = VALUES(timetable);
+      {{copy_latest_skip rows_with_new_skips}}
       {{commit}}
     END IF;
 
@@ -76,16 +69,23 @@ BEGIN
       {{update_batch account as_seen}}
     END IF;
 
+    -- Other procedures may have counted the revision on since.
     {{begin}}
     SELECT dblock_n AS n FROM dblock_cells
       {{join_locks}}
-     WHERE {{in_batch}} AND dblock_revision = p_revision;
+     WHERE {{in_batch}} AND dblock_revision BETWEEN p_revision AND p_revision + 1000;
     {{commit}}
   END;
 END;
 
 {{define "same_revision"}}dblock_revision = {{number "p_revisions"}}{{end}}
 {{define "starts_new_skip"}}dblock_skip_no > 0 AND dblock_skip_no < {{number "p_skip_nos"}}{{end}}
+
+{{define "rows_with_new_skips"}}
+dblock_cells
+{{join_locks}}
+WHERE {{in_set "v_new_skips"}}
+{{end}}
 
 {{define "as_seen"}}
 {{same_revision}}

@@ -21,7 +21,7 @@ MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
   {{declare_batch}}
   {{declare_id_key}}
-  DECLARE v_cells, v_jobs BIGINT;
+  DECLARE v_cells, v_jobs, v_oldest_ms BIGINT;
   DECLARE v_missing BIGINT UNSIGNED;
   DECLARE v_named BOOLEAN;
 
@@ -70,6 +70,10 @@ BEGIN
     END IF;
 
     IF p_node IS NOT NULL THEN
+      -- Should the node die before its last batch, this tells proc_dm_node_report that there is something to clear away.
+      {{begin}}
+      UPDATE dblock_nodes SET declared_ms = GREATEST(declared_ms, 1) WHERE node = p_node;
+      {{commit}}
       {{begin}}
       INSERT INTO dblock_node_jobs (target_type, target_id, node, job, since_ms, declared_ms, digest)
       SELECT RTRIM({{job_type}}), RTRIM({{job_id}}), p_node,
@@ -80,11 +84,16 @@ BEGIN
       {{commit}}
     END IF;
 
+    -- MariaDB can skip a statement that is killed. The DELETE is checked here, and the node's next report checks the rest.
     IF p_latest_ms IS NOT NULL THEN
+      REPEAT
+        {{begin}}
+        DELETE FROM dblock_node_jobs WHERE node = p_node AND declared_ms < p_oldest_ms;
+        SELECT COUNT(*), MIN(declared_ms) INTO v_jobs, v_oldest_ms FROM dblock_node_jobs WHERE node = p_node;
+        {{commit}}
+      UNTIL (v_oldest_ms < p_oldest_ms) IS NOT TRUE END REPEAT;
       {{begin}}
-      DELETE FROM dblock_node_jobs WHERE node = p_node AND declared_ms < p_oldest_ms;
       UPDATE dblock_nodes SET declared_ms = p_latest_ms WHERE node = p_node;
-      SELECT COUNT(*) INTO v_jobs FROM dblock_node_jobs WHERE node = p_node;
       {{commit}}
     END IF;
   END;

@@ -3,7 +3,7 @@
 -- The batch is as for proc_dm_node_declare. p_ended_ms is when each job returned, so that the ticks
 -- of a stall that this call sits through do not count as passing while the lock was held.
 -- A row that a transaction has locked is passed over, or on MySQL 5.7 waited for.
--- Returns a row for each run that is released: n, its place in the batch. End the others one by one.
+-- Returns a row for each run that is recorded so: n, its place in the batch. End the others one by one.
 -- It commits its own work, and raises 31002 inside a transaction.
 CREATE PROCEDURE proc_dm_node_end(
   IN p_count    BIGINT,
@@ -31,10 +31,15 @@ BEGIN
 
     {{update_batch succeed running}}
 
+    -- The history is asked, and not the grant, since a rival may have taken the lock already.
     {{begin}}
     SELECT dblock_n AS n FROM dblock_cells
       {{join_locks}}
-     WHERE {{in_batch}} AND {{its_grant}} AND {{released_lease}};
+     WHERE {{in_batch}}
+       AND IF(run_token = {{number "p_tokens"}}, run_outcome = 'succeeded',
+              EXISTS (SELECT 1 FROM dblock_runs AS r
+                       WHERE {{same_lock "r" "l"}}
+                         AND r.token = {{number "p_tokens"}} AND r.outcome = 'succeeded'));
     {{commit}}
   END;
 END;
@@ -57,5 +62,8 @@ grant_state = 'released', {{free_at_once}},
 changed_at = {{end_time}},
 run_ended_at = {{end_time}},
 last_success_at = {{end_time}},
-run_outcome = 'succeeded', run_detail = NULL, tick_succeeded = tick_succeeded OR ({{run_is_last_tick}}) IS TRUE
+run_outcome = 'succeeded', run_detail = NULL, tick_succeeded = {{last_tick_succeeded}},
+{{wake_after_lease last_tick_succeeded}}
 {{end}}
+
+{{define "last_tick_succeeded"}}tick_succeeded OR ({{run_is_last_tick}}) IS TRUE{{end}}

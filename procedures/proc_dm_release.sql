@@ -27,7 +27,8 @@ BEGIN
       UPDATE config_log_quartz
          SET {{release_lease}},
              run_outcome = IF({{grant_is_run}}, 'failed', run_outcome),
-             run_ended_at = IF({{grant_is_run}}, changed_at, run_ended_at)
+             run_ended_at = IF({{grant_is_run}}, changed_at, run_ended_at),
+             {{wake_after_lease "tick_succeeded"}}
        WHERE {{this_lease}};
       {{confirm_change this_lease}}
     UNTIL v_changed IS NOT NULL END REPEAT;

@@ -21,9 +21,9 @@ BEGIN
     {{begin}}
     REPEAT
       UPDATE config_log_quartz
-         SET dblock_pauses = RIGHT(CONCAT(IFNULL(dblock_pauses, ''), LPAD(IFNULL(dblock_paused_ms, 0), 16, ' '),
-                                          LPAD({{now_ms}}, 16, ' ')), 50 * 32),
-             dblock_paused_ms = NULL, pause_reason = NULL, {{next_revision}}
+         SET dblock_pauses = CONCAT(IFNULL({{earlier_pauses}}, ''),
+                                    LPAD(IFNULL(dblock_paused_ms, 0), 16, ' '), LPAD({{now_ms}}, 16, ' ')),
+             dblock_paused_ms = NULL, pause_reason = NULL, {{wake_nodes}}
        WHERE {{paused}};
       {{confirm_change paused}}
     UNTIL v_changed IS NOT NULL END REPEAT;
@@ -34,3 +34,10 @@ BEGIN
 END;
 
 {{define "paused"}}{{this_lock}} AND pause_reason IS NOT NULL{{end}}
+
+{{define "earlier_pauses"}}
+-- Only 50 are kept, unless a tick that waits may have passed in one. Past 2,000, the two oldest become one.
+CASE WHEN IFNULL(dblock_next_ms, last_tick_ms) < CAST(RIGHT(dblock_pauses, 16) AS SIGNED)
+     THEN IF(LENGTH(dblock_pauses) < 2000 * 32, dblock_pauses, CONCAT(LEFT(dblock_pauses, 16), MID(dblock_pauses, 49)))
+     ELSE RIGHT(dblock_pauses, 49 * 32) END
+{{end}}

@@ -181,6 +181,7 @@ BEGIN
   DECLARE v_entry VARBINARY(20) DEFAULT IFNULL(p_tick_ms, 'now');
   DECLARE v_previous, v_token, v_attempt, v_revision BIGINT;
   DECLARE v_now, v_until DATETIME(6);
+  DECLARE v_overtakes BOOLEAN;
   -- The latest run.
   DECLARE v_run_type, v_run_id, v_run_owner, v_run_outcome VARCHAR(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
   DECLARE v_run_detail VARCHAR(1024) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
@@ -224,6 +225,7 @@ BEGIN
                   WHEN pause_reason IS NOT NULL THEN 'paused'
                   WHEN (dblock_void IS NOT NULL AND LOCATE(LEFT(SHA2(p_request_id, 256), 16), dblock_void)) IS TRUE THEN 'held' END,
              token, dblock_revision, UTC_TIMESTAMP(6), run_outcome, dblock_run_name,
+             tick_attempts = 0 AND tick_max_attempts > 0 AND p_tick_ms > last_tick_ms AND dblock_skip_no > 0,
              IF((kind = 'lease' OR updated_by = 'dblock'), owner, updated_by),
              CASE WHEN (kind = 'lease' OR updated_by = 'dblock') THEN expires_at
                   -- The old recipe's rule: until expire_date, unless an unlock has set that before updated_date.
@@ -232,7 +234,7 @@ BEGIN
              IFNULL(RTRIM(LEFT(dblock_run_name, 128)), l.target_type), IFNULL(MID(dblock_run_name, 129), l.target_id),
              l.run_no % 1000, l.run_no, run_token, run_tick_ms, run_attempt, run_owner, run_started_at, run_ended_at,
              REPLACE(run_outcome, 'running', 'abandoned'), run_detail
-        INTO v_status, v_previous, v_revision, v_now, v_outcome, v_run_name, v_owner, v_until,
+        INTO v_status, v_previous, v_revision, v_now, v_outcome, v_run_name, v_overtakes, v_owner, v_until,
              v_run_type, v_run_id, v_run_slot, v_run_no, v_run_token, v_run_tick, v_run_attempt,
              v_run_owner, v_run_started, v_run_ended, v_run_outcome, v_run_detail
         FROM config_log_quartz AS l WHERE target_type = p_target_type AND target_id = p_target_id;
@@ -269,6 +271,26 @@ BEGIN
       IF v_tick_outcome IS NOT NULL THEN
         SET v_status = 'done';
         LEAVE decide;
+      END IF;
+
+      -- A tick that was handed back waits only as the last one, so it is skipped before a later one takes its place.
+      IF v_overtakes THEN
+        SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+        INSERT INTO dblock_skips (target_type, target_id, slot, skip_no, first_ms, last_ms, ticks, reason, timetable)
+        SELECT l.target_type, l.target_id, dblock_skip_no % 1000, dblock_skip_no, dblock_skip_first_ms, dblock_skip_last_ms,
+               dblock_skip_ticks, dblock_skip_reason, dblock_skip_timetable
+          FROM config_log_quartz AS l
+               WHERE l.target_type = p_target_type AND l.target_id = p_target_id AND dblock_revision = v_revision
+        ON DUPLICATE KEY UPDATE skip_no = VALUES(skip_no), first_ms = VALUES(first_ms), last_ms = VALUES(last_ms),
+                                ticks = VALUES(ticks), reason = VALUES(reason), timetable = VALUES(timetable);
+        IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+        SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+        UPDATE config_log_quartz
+           SET dblock_skip_no = dblock_skip_no + 1, dblock_skip_first_ms = last_tick_ms, dblock_skip_last_ms = last_tick_ms,
+               dblock_skip_ticks = 1, dblock_skip_reason = 'late', dblock_skip_timetable = '', tick_max_attempts = 0, dblock_wake_ms = LEAST(dblock_wake_ms, 0), dblock_revision = dblock_revision + 1
+         WHERE target_type = p_target_type AND target_id = p_target_id AND token = v_previous AND dblock_revision = v_revision;
+        IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+        ITERATE decide;
       END IF;
 
       -- The grant overwrites the latest run, so that is copied first.
@@ -718,7 +740,12 @@ BEGIN
                                WHEN v_succeeded OR run_detail IS NULL OR LOCATE(run_detail, v_detail) THEN v_detail
                                ELSE LEFT(CONCAT_WS(': ', run_detail, v_detail), 1024) END,
              last_success_at = IF(run_token = token AND v_succeeded, changed_at, last_success_at),
-             tick_succeeded = IF(run_token = token AND run_tick_ms = last_tick_ms, v_succeeded, tick_succeeded)
+             tick_succeeded = IF(run_token = token AND run_tick_ms = last_tick_ms, v_succeeded, tick_succeeded),
+             dblock_wake_ms = CASE WHEN dblock_schedule IS NULL THEN dblock_wake_ms
+                                   WHEN dblock_wake_ms = 0 OR dblock_triggers IS NOT NULL OR dblock_next_ms <= TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 THEN 0
+                                   WHEN NOT (tick_succeeded) AND tick_attempts < tick_max_attempts THEN 0
+                                   ELSE IFNULL(dblock_next_ms, 9223372036854775807) END,
+             dblock_revision = dblock_revision + 1
        WHERE target_type = p_target_type AND target_id = p_target_id
              AND token = p_token AND kind = 'lease' AND grant_state = 'current';
       IF ROW_COUNT() > 0 THEN
@@ -858,7 +885,8 @@ BEGIN
       UPDATE config_log_quartz
          SET dblock_forced_token = IF(grant_state = 'current', token, dblock_forced_token),
              grant_state = IF(grant_state = 'current', 'none', grant_state),
-             expires_at = NULL, changed_at = UTC_TIMESTAMP(6), expire_date = NOW(), updated_by = 'dblock', updated_date = NOW()
+             expires_at = NULL, changed_at = UTC_TIMESTAMP(6), expire_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
+             dblock_wake_ms = LEAST(dblock_wake_ms, 0), dblock_revision = dblock_revision + 1
        WHERE target_type = p_target_type AND target_id = p_target_id
              AND (IF((kind = 'lease' OR updated_by = 'dblock'), grant_state = 'current',
                      UNIX_TIMESTAMP(expire_date) > IFNULL(UNIX_TIMESTAMP(updated_date), 0))
@@ -957,7 +985,8 @@ BEGIN
     OPEN retired;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT COUNT(DISTINCT target_id) INTO v_live FROM dblock_node_jobs JOIN dblock_nodes USING (node)
+    SELECT COUNT(DISTINCT target_id) INTO v_live
+      FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS d ON d.node = n.node
      WHERE target_type = p_target_type AND (p_target_id IS NULL OR target_id = p_target_id)
        AND left_ms IS NULL AND seen_ms > v_now_ms - 30000;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
@@ -1304,10 +1333,14 @@ BEGIN
               WHEN last_outcome <> 'succeeded' THEN 'failed'
               ELSE 'ok' END AS state,
          next_tick_ms, last_tick_ms, last_outcome, last_success_ms,
-         (SELECT COUNT(*) FROM dblock_node_jobs AS j JOIN dblock_nodes USING (node)
-           WHERE j.target_type = jobs.target_type AND j.target_id = jobs.target_id AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) AS nodes,
-         (SELECT IFNULL(MIN(digest) <> MAX(digest), FALSE) FROM dblock_node_jobs AS j JOIN dblock_nodes USING (node)
-           WHERE j.target_type = jobs.target_type AND j.target_id = jobs.target_id AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) AS drift,
+         (SELECT COUNT(*)
+            FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS d FORCE INDEX (PRIMARY) ON d.node = n.node
+                 WHERE d.target_type = jobs.target_type AND d.target_id = jobs.target_id
+                   AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) AS nodes,
+         (SELECT IFNULL(MIN(digest) <> MAX(digest), FALSE)
+            FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS d FORCE INDEX (PRIMARY) ON d.node = n.node
+                 WHERE d.target_type = jobs.target_type AND d.target_id = jobs.target_id
+                   AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) AS drift,
          stuck, dblock_max_late_ms AS max_late_ms, v_now_ms AS now_ms, dblock_plan AS plan, dblock_accounted_ms AS accounted_ms,
          IF(last_outcome = 'running', TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', run_started_at) DIV 1000, NULL) AS run_started_ms,
          IF(last_outcome = 'running', run_owner, NULL) AS run_owner, paused_ms
@@ -1440,11 +1473,11 @@ END;
 
 /*!50700 DROP PROCEDURE IF EXISTS proc_dm_node_account */;
 -- +goose StatementBegin
--- proc_dm_node_account writes the books of a batch of jobs: their plans, their skips and what comes next.
+-- proc_dm_node_account writes the state of a batch of jobs: their plans, their skips and what comes next.
 --
 -- The batch is as for proc_dm_node_declare. A number of -1 stands for NULL.
 -- A row is written only if it is as the node saw it, so that no tick is skipped twice, or skipped after it began.
--- It then has p_revision. A row that a transaction has locked is passed over, or on MySQL 5.7 waited for.
+-- It then has p_revision, a large random number. A row that a transaction has locked is passed over, or on MySQL 5.7 waited for.
 -- Returns a row for each job that was written: n, its place in the batch.
 -- It commits its own work, and raises 31002 inside a transaction.
 CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_node_account(
@@ -1515,16 +1548,16 @@ BEGIN
       /*!80001 FOR UPDATE SKIP LOCKED */ /*M!100600 FOR UPDATE SKIP LOCKED */;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 
-    -- A new record of skips overwrites the latest, so that is copied first, into a ring of 1,000 slots.
+    -- A new record of skips overwrites the latest, so that is copied first.
     IF v_new_skips > 0 THEN
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       INSERT INTO dblock_skips (target_type, target_id, slot, skip_no, first_ms, last_ms, ticks, reason, timetable)
       SELECT l.target_type, l.target_id, dblock_skip_no % 1000, dblock_skip_no, dblock_skip_first_ms, dblock_skip_last_ms,
              dblock_skip_ticks, dblock_skip_reason, dblock_skip_timetable
         FROM dblock_cells
-        STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-           ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
-       WHERE dblock_n < p_count AND v_new_skips >> dblock_n & 1
+             STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
+                ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+             WHERE dblock_n < p_count AND v_new_skips >> dblock_n & 1
       ON DUPLICATE KEY UPDATE skip_no = VALUES(skip_no), first_ms = VALUES(first_ms), last_ms = VALUES(last_ms),
                               ticks = VALUES(ticks), reason = VALUES(reason), timetable = VALUES(timetable);
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
@@ -1596,11 +1629,12 @@ BEGIN
       END IF;
     END IF;
 
+    -- Other procedures may have counted the revision on since.
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
     SELECT dblock_n AS n FROM dblock_cells
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
          ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
-     WHERE dblock_n < p_count AND dblock_revision = p_revision;
+     WHERE dblock_n < p_count AND dblock_revision BETWEEN p_revision AND p_revision + 1000;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
   END;
 END;
@@ -1829,7 +1863,7 @@ BEGIN
   DECLARE v_type BIGINT DEFAULT CHAR_LENGTH(p_types) DIV NULLIF(p_count, 0);
   DECLARE v_id BIGINT DEFAULT CHAR_LENGTH(p_ids) DIV NULLIF(p_count, 0);
   DECLARE v_id_key CHAR(36) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT UUID();
-  DECLARE v_cells, v_jobs BIGINT;
+  DECLARE v_cells, v_jobs, v_oldest_ms BIGINT;
   DECLARE v_missing BIGINT UNSIGNED;
   DECLARE v_named BOOLEAN;
 
@@ -1890,6 +1924,10 @@ BEGIN
     END IF;
 
     IF p_node IS NOT NULL THEN
+      -- Should the node die before its last batch, this tells proc_dm_node_report that there is something to clear away.
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      UPDATE dblock_nodes SET declared_ms = GREATEST(declared_ms, 1) WHERE node = p_node;
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       INSERT INTO dblock_node_jobs (target_type, target_id, node, job, since_ms, declared_ms, digest)
       SELECT RTRIM(MID(p_types, dblock_n * v_type + 1, v_type)), RTRIM(MID(p_ids, dblock_n * v_id + 1, v_id)), p_node,
@@ -1900,11 +1938,16 @@ BEGIN
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
     END IF;
 
+    -- MariaDB can skip a statement that is killed. The DELETE is checked here, and the node's next report checks the rest.
     IF p_latest_ms IS NOT NULL THEN
+      REPEAT
+        SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+        DELETE FROM dblock_node_jobs WHERE node = p_node AND declared_ms < p_oldest_ms;
+        SELECT COUNT(*), MIN(declared_ms) INTO v_jobs, v_oldest_ms FROM dblock_node_jobs WHERE node = p_node;
+        IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+      UNTIL (v_oldest_ms < p_oldest_ms) IS NOT TRUE END REPEAT;
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      DELETE FROM dblock_node_jobs WHERE node = p_node AND declared_ms < p_oldest_ms;
       UPDATE dblock_nodes SET declared_ms = p_latest_ms WHERE node = p_node;
-      SELECT COUNT(*) INTO v_jobs FROM dblock_node_jobs WHERE node = p_node;
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
     END IF;
   END;
@@ -1920,7 +1963,7 @@ END;
 -- The batch is as for proc_dm_node_declare. p_ended_ms is when each job returned, so that the ticks
 -- of a stall that this call sits through do not count as passing while the lock was held.
 -- A row that a transaction has locked is passed over, or on MySQL 5.7 waited for.
--- Returns a row for each run that is released: n, its place in the batch. End the others one by one.
+-- Returns a row for each run that is recorded so: n, its place in the batch. End the others one by one.
 -- It commits its own work, and raises 31002 inside a transaction.
 CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_node_end(
   IN p_count    BIGINT,
@@ -1974,7 +2017,12 @@ BEGIN
                               TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
              last_success_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
                                  TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
-             run_outcome = 'succeeded', run_detail = NULL, tick_succeeded = tick_succeeded OR (run_tick_ms = last_tick_ms) IS TRUE
+             run_outcome = 'succeeded', run_detail = NULL, tick_succeeded = tick_succeeded OR (run_tick_ms = last_tick_ms) IS TRUE,
+             dblock_wake_ms = CASE WHEN dblock_schedule IS NULL THEN dblock_wake_ms
+                                   WHEN dblock_wake_ms = 0 OR dblock_triggers IS NOT NULL OR dblock_next_ms <= TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 THEN 0
+                                   WHEN NOT (tick_succeeded OR (run_tick_ms = last_tick_ms) IS TRUE) AND tick_attempts < tick_max_attempts THEN 0
+                                   ELSE IFNULL(dblock_next_ms, 9223372036854775807) END,
+             dblock_revision = dblock_revision + 1
        WHERE dblock_n < p_count AND v_open >> dblock_n & 1
          AND token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED)
              AND run_token = token AND kind = 'lease' AND grant_state = 'current';
@@ -1994,7 +2042,12 @@ BEGIN
                                     TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
                    last_success_at = GREATEST(granted_at, LEAST(UTC_TIMESTAMP(6),
                                        TIMESTAMP '1970-01-01 00:00:00' + INTERVAL CAST(MID(p_ended_ms, dblock_n * 20 + 1, 20) AS SIGNED) * 1000 MICROSECOND)),
-                   run_outcome = 'succeeded', run_detail = NULL, tick_succeeded = tick_succeeded OR (run_tick_ms = last_tick_ms) IS TRUE
+                   run_outcome = 'succeeded', run_detail = NULL, tick_succeeded = tick_succeeded OR (run_tick_ms = last_tick_ms) IS TRUE,
+                   dblock_wake_ms = CASE WHEN dblock_schedule IS NULL THEN dblock_wake_ms
+                                         WHEN dblock_wake_ms = 0 OR dblock_triggers IS NOT NULL OR dblock_next_ms <= TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 THEN 0
+                                         WHEN NOT (tick_succeeded OR (run_tick_ms = last_tick_ms) IS TRUE) AND tick_attempts < tick_max_attempts THEN 0
+                                         ELSE IFNULL(dblock_next_ms, 9223372036854775807) END,
+                   dblock_revision = dblock_revision + 1
              WHERE l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
                AND token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED)
                    AND run_token = token AND kind = 'lease' AND grant_state = 'current';
@@ -2005,11 +2058,16 @@ BEGIN
       END;
     END IF;
 
+    -- The history is asked, and not the grant, since a rival may have taken the lock already.
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
     SELECT dblock_n AS n FROM dblock_cells
       STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
          ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
-     WHERE dblock_n < p_count AND token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) AND kind = 'lease' AND grant_state = 'released';
+     WHERE dblock_n < p_count
+       AND IF(run_token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED), run_outcome = 'succeeded',
+              EXISTS (SELECT 1 FROM dblock_runs AS r
+                       WHERE r.target_type = l.target_type AND r.target_id = l.target_id
+                         AND r.token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED) AND r.outcome = 'succeeded'));
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
   END;
 END;
@@ -2021,6 +2079,11 @@ END;
 --
 -- With p_review it adds the jobs that this node should decide, and whose plan is not yet its own.
 -- p_silence_ms is as for proc_dm_node_report. Given a name and no node, it gives that one row.
+-- Given a node and no type, p_target_id is NULL for all those rows, or limits them to a page by these numbers of 16 characters:
+--   1, 2  how many rows that need the node, and how many that it should decide
+--   3, 4  the earliest and the latest dblock_wake_ms of the former. One of 0 is never too early
+--   5, 6  the dblock_wake_ms and the job after which the page begins
+--   7, 8  into how many shares the former fall, by chance, and which of them to give
 -- The columns are for dblock's scheduler alone.
 -- It joins an open transaction, and otherwise leaves none.
 CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_node_look(
@@ -2032,7 +2095,17 @@ CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_node_look(
 )
 READS SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 6'
 BEGIN
-  DECLARE v_now_ms BIGINT;
+  DECLARE v_page VARBINARY(128) DEFAULT IF(p_node IS NOT NULL AND p_target_type IS NULL, LEFT(p_target_id, 128), NULL);
+  DECLARE v_due_rows BIGINT DEFAULT IFNULL(CAST(MID(v_page, 1 * 16 - 15, 16) AS SIGNED), 2147483647);
+  DECLARE v_review_rows BIGINT DEFAULT IFNULL(CAST(MID(v_page, 2 * 16 - 15, 16) AS SIGNED), 2147483647);
+  DECLARE v_from_ms BIGINT DEFAULT IFNULL(CAST(MID(v_page, 3 * 16 - 15, 16) AS SIGNED), 0);
+  DECLARE v_until_ms BIGINT DEFAULT IFNULL(CAST(MID(v_page, 4 * 16 - 15, 16) AS SIGNED), 9223372036854775807);
+  DECLARE v_after_ms BIGINT DEFAULT IFNULL(CAST(MID(v_page, 5 * 16 - 15, 16) AS SIGNED), -1);
+  DECLARE v_after_job BIGINT DEFAULT IFNULL(CAST(MID(v_page, 6 * 16 - 15, 16) AS SIGNED), -1);
+  DECLARE v_shares BIGINT DEFAULT IFNULL(CAST(MID(v_page, 7 * 16 - 15, 16) AS SIGNED), 1);
+  DECLARE v_share BIGINT DEFAULT IFNULL(CAST(MID(v_page, 8 * 16 - 15, 16) AS SIGNED), 0);
+  DECLARE v_after_type, v_after_id VARCHAR(128) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+  DECLARE v_now_ms, v_rival, v_rival_ms BIGINT;
   DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
   DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
 
@@ -2051,11 +2124,32 @@ BEGIN
 
   -- The clock is read after any wait for the table.
   SELECT COUNT(*) INTO v_now_ms FROM config_log_quartz WHERE FALSE;
-  SET v_now_ms = TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
+  SET v_now_ms = TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000, v_until_ms = LEAST(v_until_ms, v_now_ms);
+  IF v_after_job > 0 THEN
+    SELECT MAX(target_type), MAX(target_id) INTO v_after_type, v_after_id
+      FROM dblock_node_jobs FORCE INDEX (by_node) WHERE node = p_node AND job = v_after_job;
+  END IF;
+  -- Of the other nodes that count, the one that declared last.
+  IF p_review THEN
+    SELECT MAX(node), IFNULL(MAX(declared_ms), 0) INTO v_rival, v_rival_ms
+      FROM (SELECT node, declared_ms FROM dblock_nodes FORCE INDEX (by_seen)
+             WHERE node <> p_node AND left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms
+             ORDER BY declared_ms DESC LIMIT 1) AS latest;
+  END IF;
 
-  -- The UNION finds the jobs that are awake, the next to wake, those that this node should decide, and the one that is named.
-  -- dblock_decider is node ^ declared_ms of the declaration that the plan follows.
-  SELECT j.job, wanted.decides, v_now_ms AS now_ms, l.dblock_revision, l.dblock_plan, l.dblock_decider,
+  SELECT j.job,
+         IF(p_review AND j.node IS NOT NULL,
+            -- v_rival settles most jobs, so that few need all their nodes to be read.
+            CASE WHEN l.dblock_decider <=> j.node ^ j.declared_ms THEN FALSE
+                 WHEN j.declared_ms > v_rival_ms THEN TRUE
+                 WHEN (SELECT (d.declared_ms, d.node) > (j.declared_ms, j.node) FROM dblock_node_jobs AS d
+                        WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND d.node = v_rival) THEN FALSE
+                 ELSE NOT EXISTS (SELECT 1
+                                    FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS d FORCE INDEX (PRIMARY) ON d.node = n.node
+                                         WHERE d.target_type = j.target_type AND d.target_id = j.target_id
+                                           AND left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms
+                                           AND (d.declared_ms, d.node) > (j.declared_ms, j.node)) END, FALSE) AS decides,
+         v_now_ms AS now_ms, l.dblock_revision, l.dblock_plan, l.dblock_decider,
          l.dblock_accounted_ms, l.dblock_next_ms, l.dblock_wake_ms, l.token, l.run_outcome + 0 AS run_outcome,
          l.last_tick_ms, l.tick_attempts, l.tick_max_attempts, l.tick_succeeded,
          -- When the latest grant kept others out. One of dblock's own did so until it was released.
@@ -2073,38 +2167,64 @@ BEGIN
                THEN TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP(expire_date) SECOND END > UTC_TIMESTAMP(6)) IS TRUE AS held,
          IF(pause_reason IS NULL, NULL, IFNULL(l.dblock_paused_ms, 0)) AS paused_ms, l.dblock_pauses, l.dblock_triggers,
          IF(dblock_cancel_token = token AND grant_state = 'current', CAST(l.dblock_cancelled_by AS BINARY), NULL) AS cancelled_by,
-         l.dblock_skip_no, l.dblock_skip_first_ms, l.dblock_skip_last_ms, l.dblock_skip_ticks, l.dblock_skip_reason, l.dblock_skip_timetable,
-         -- The two subqueries are made only for the few rows whose decision can depend on them.
-         IF(j.node IS NULL OR (l.tick_attempts > 0 AND NOT l.tick_succeeded),
-            (SELECT COUNT(*) FROM dblock_node_jobs AS o JOIN dblock_nodes USING (node)
-              WHERE o.target_type = l.target_type AND o.target_id = l.target_id AND left_ms IS NULL AND seen_ms > v_now_ms - 30000), 0) AS nodes,
+         l.dblock_skip_no, l.dblock_skip_first_ms, l.dblock_skip_last_ms, l.dblock_skip_ticks, l.dblock_skip_reason,
+         l.dblock_skip_timetable,
+         -- The subqueries are made only for the few rows whose decision can depend on them.
+         IF(j.node IS NULL OR (NOT (tick_succeeded) AND tick_attempts < tick_max_attempts),
+            (SELECT COUNT(*)
+               FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS d FORCE INDEX (PRIMARY) ON d.node = n.node
+                    WHERE d.target_type = l.target_type AND d.target_id = l.target_id
+                      AND left_ms IS NULL AND seen_ms > v_now_ms - 30000), 0) AS nodes,
          IF(j.node IS NULL OR IFNULL(l.dblock_next_ms, 0) < j.since_ms OR (l.tick_attempts = 0 AND l.last_tick_ms < j.since_ms),
-            (SELECT LEFT(GROUP_CONCAT(o.since_ms, ' ', IFNULL(left_ms, seen_ms) ORDER BY seen_ms DESC SEPARATOR ' '), 840)
-               FROM dblock_node_jobs AS o JOIN dblock_nodes USING (node)
-              WHERE o.target_type = l.target_type AND o.target_id = l.target_id
-                AND IFNULL(left_ms, seen_ms) >= IFNULL(l.last_tick_ms, 0)), NULL) AS attended
-    FROM (SELECT target_type, target_id, MAX(decides) AS decides
-            FROM ((SELECT target_type, target_id, FALSE AS decides FROM config_log_quartz FORCE INDEX (dblock_by_wake)
-                    WHERE p_node IS NOT NULL AND dblock_wake_ms <= v_now_ms)
-                  UNION ALL
-                  (SELECT l.target_type, l.target_id, FALSE FROM config_log_quartz AS l FORCE INDEX (dblock_by_wake)
-                     STRAIGHT_JOIN dblock_node_jobs AS j ON j.target_type = l.target_type AND j.target_id = l.target_id AND j.node = p_node
-                    WHERE dblock_wake_ms BETWEEN v_now_ms + 1 AND v_now_ms + 10000 ORDER BY dblock_wake_ms LIMIT 1)
-                  UNION ALL
-                  (SELECT j.target_type, j.target_id, TRUE FROM dblock_node_jobs AS j
-                     STRAIGHT_JOIN config_log_quartz AS l ON j.target_type = l.target_type AND j.target_id = l.target_id
-                    WHERE p_review AND j.node = p_node AND NOT l.dblock_decider <=> j.node ^ j.declared_ms
-                      AND NOT EXISTS (SELECT 1 FROM dblock_node_jobs AS o JOIN dblock_nodes AS other ON other.node = o.node
-                                       WHERE o.target_type = j.target_type AND o.target_id = j.target_id
-                                         AND (o.declared_ms, o.node) > (j.declared_ms, j.node)
-                                         AND left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms))
-                  UNION ALL
-                  (SELECT target_type, target_id, FALSE FROM config_log_quartz
-                    WHERE target_type = p_target_type AND target_id = p_target_id)) AS found
-           GROUP BY target_type, target_id) AS wanted
-    LEFT JOIN dblock_node_jobs AS j ON j.target_type = wanted.target_type AND j.target_id = wanted.target_id AND j.node = p_node
-    STRAIGHT_JOIN config_log_quartz AS l ON l.target_type = wanted.target_type AND l.target_id = wanted.target_id
-   WHERE p_node IS NULL OR j.node IS NOT NULL;
+            (SELECT LEFT(GROUP_CONCAT(d.since_ms, ' ', IFNULL(left_ms, seen_ms) ORDER BY seen_ms DESC SEPARATOR ' '), 840)
+               FROM dblock_node_jobs AS d STRAIGHT_JOIN dblock_nodes AS n ON n.node = d.node
+              WHERE d.target_type = l.target_type AND d.target_id = l.target_id
+                AND IFNULL(left_ms, seen_ms) >= IFNULL(l.last_tick_ms, 0)), NULL) AS covered,
+         l.kind = 'lease' AS leased,
+         IF(p_review AND l.dblock_decider <> j.node ^ j.declared_ms,
+            (SELECT MAX(IFNULL(left_ms, seen_ms))
+               FROM dblock_node_jobs AS d STRAIGHT_JOIN dblock_nodes AS n ON n.node = d.node
+              WHERE d.target_type = l.target_type AND d.target_id = l.target_id
+                AND d.node ^ d.declared_ms = l.dblock_decider AND (d.declared_ms, d.node) > (j.declared_ms, j.node)), NULL) AS decider_heard_ms
+    FROM (-- The jobs that need the node. The index gives their order, and their shares without reading their rows.
+          (SELECT l.dblock_wake_ms AS wake_ms, l.target_type, l.target_id
+             FROM config_log_quartz AS l FORCE INDEX (dblock_by_wake)
+                  STRAIGHT_JOIN dblock_node_jobs AS j FORCE INDEX (PRIMARY) ON j.target_type = l.target_type AND j.target_id = l.target_id AND j.node = p_node
+            WHERE (dblock_wake_ms = 0 OR dblock_wake_ms BETWEEN v_from_ms AND v_until_ms)
+              AND (dblock_wake_ms > v_after_ms
+                   OR (dblock_wake_ms = v_after_ms AND l.target_type > v_after_type)
+                   OR (dblock_wake_ms = v_after_ms AND l.target_type = v_after_type AND l.target_id > v_after_id))
+              AND CRC32(CONCAT(dblock_wake_ms, l.target_type, l.target_id)) % v_shares = v_share
+            ORDER BY l.dblock_wake_ms, l.target_type, l.target_id LIMIT v_due_rows)
+          UNION
+          -- The next that will.
+          (SELECT l.dblock_wake_ms, l.target_type, l.target_id
+             FROM config_log_quartz AS l FORCE INDEX (dblock_by_wake)
+                  STRAIGHT_JOIN dblock_node_jobs AS j FORCE INDEX (PRIMARY) ON j.target_type = l.target_type AND j.target_id = l.target_id AND j.node = p_node
+            WHERE v_due_rows > 0 AND dblock_wake_ms BETWEEN v_now_ms + 1 AND v_now_ms + 6000
+            ORDER BY l.dblock_wake_ms LIMIT 1)
+          UNION
+          -- Those that it should decide.
+          (SELECT l.dblock_wake_ms, l.target_type, l.target_id
+             FROM dblock_node_jobs AS j FORCE INDEX (by_node)
+             STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY) ON l.target_type = j.target_type AND l.target_id = j.target_id
+            WHERE p_review AND j.node = p_node AND j.job > v_after_job
+              AND -- v_rival settles most jobs, so that few need all their nodes to be read.
+                  CASE WHEN l.dblock_decider <=> j.node ^ j.declared_ms THEN FALSE
+                       WHEN j.declared_ms > v_rival_ms THEN TRUE
+                       WHEN (SELECT (d.declared_ms, d.node) > (j.declared_ms, j.node) FROM dblock_node_jobs AS d
+                              WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND d.node = v_rival) THEN FALSE
+                       ELSE NOT EXISTS (SELECT 1
+                                          FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS d FORCE INDEX (PRIMARY) ON d.node = n.node
+                                               WHERE d.target_type = j.target_type AND d.target_id = j.target_id
+                                                 AND left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms
+                                                 AND (d.declared_ms, d.node) > (j.declared_ms, j.node)) END
+            ORDER BY j.job LIMIT v_review_rows)
+          UNION
+          (SELECT dblock_wake_ms, target_type, target_id FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id)) AS wanted
+    LEFT JOIN dblock_node_jobs AS j FORCE INDEX (PRIMARY) ON j.target_type = wanted.target_type AND j.target_id = wanted.target_id AND j.node = p_node
+    STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY) ON l.target_type = wanted.target_type AND l.target_id = wanted.target_id
+   ORDER BY wanted.wake_ms, wanted.target_type, wanted.target_id;
 
   IF v_opens THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 END;
@@ -2114,12 +2234,19 @@ END;
 -- +goose StatementBegin
 -- proc_dm_node_report is how a scheduler says that it is up, or with p_leaving that it has begun to shut down.
 --
--- Returns one row: now_ms, declared_ms (its own last declaration; 0 if it is new, or was dropped),
--- latest_ms (anyone's), live (how many nodes are), fleet (changes when they or their declarations do),
--- checked and missing: it checks that the node's next 100 jobs after p_checked still have their lock rows,
--- place (how many live nodes have a lower number).
+-- Returns one row:
+--   now_ms
+--   declared_ms     its own last declaration, or less than that if it is new or its declarations were cleared away
+--   latest_ms       anyone's
+--   live            how many live nodes have as many jobs as it has, which are taken to be the same jobs
+--   fleet           a checksum that changes whenever who decides a job may have
+--   checked         the last of its next 100 declarations after p_checked, or 0 if those were the last
+--   missing         how many of these have no lock row
+--   place           how many of the nodes in live have a lower number
+--   found           how many of these declarations have a lock row
+--   oldest_wake_ms  the earliest time at which one of them needed a node
 -- p_silence_ms is how long another node may have gone without a report, and still count.
--- It also clears away after one node that is gone.
+-- It also clears away after a node that is gone.
 -- It commits its own work, and raises 31002 inside a transaction.
 CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_node_report(
   IN p_node       BIGINT,
@@ -2135,7 +2262,11 @@ CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_node_report(
 MODIFIES SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 6'
 BEGIN
   DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
-  DECLARE v_gone, v_declared_ms, v_latest_ms, v_live, v_fleet, v_checked, v_missing, v_place BIGINT;
+  -- A node that is gone keeps its declarations for a minute, to show until when its jobs had it.
+  DECLARE v_gone_ms BIGINT DEFAULT v_now_ms - p_silence_ms - 60000;
+  DECLARE v_declared_ms, v_latest_ms, v_live, v_fleet, v_checked, v_missing, v_place, v_found, v_oldest_wake_ms BIGINT;
+  DECLARE v_first_node, v_gone, v_first_job BIGINT;
+  DECLARE v_was_away BOOLEAN;
 
   IF (p_node > 0 AND CHAR_LENGTH(p_owner) <= 255 AND CHAR_LENGTH(p_version) <= 255
       AND LEAST(p_uptime_ms, p_jobs, p_running, p_silence_ms) >= 0) IS NOT TRUE THEN
@@ -2155,40 +2286,54 @@ BEGIN
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
 
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+    SELECT COUNT(*) INTO v_was_away FROM dblock_nodes WHERE node = p_node AND seen_ms <= v_now_ms - 10000;
+    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
     INSERT INTO dblock_nodes (node, owner, version, started_ms, seen_ms, left_ms, jobs, running)
     VALUES (p_node, p_owner, p_version, v_now_ms - p_uptime_ms, v_now_ms, IF(p_leaving, v_now_ms, NULL), p_jobs, p_running)
     ON DUPLICATE KEY UPDATE seen_ms = v_now_ms, left_ms = IFNULL(left_ms, IF(p_leaving, v_now_ms, NULL)), jobs = p_jobs, running = p_running;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 
-    -- A node that has shut down keeps its declarations for a minute, to show that its jobs had a node.
-    -- One that fell silent may only be stalled, and keeps them for a day.
-    -- The BIT_XOR is a checksum of the nodes that count, and of their declarations.
+    -- The checksum has the nodes that have just gone too, so that one that came and went between two reports shows.
+    -- It changes again five seconds after each went, by when that node's last writes have landed.
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    SELECT MIN(IF(NOT (seen_ms > v_now_ms - 86400000) OR (left_ms IS NOT NULL AND seen_ms <= v_now_ms - 60000 AND declared_ms > 0), node, NULL)),
-           MAX(IF(node = p_node, declared_ms, 0)), MAX(declared_ms),
-           SUM(left_ms IS NULL AND seen_ms > v_now_ms - 30000),
-           SUM(left_ms IS NULL AND seen_ms > v_now_ms - 30000 AND node < p_node),
-           BIT_XOR(IF(left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms, node ^ declared_ms, 0))
-      INTO v_gone, v_declared_ms, v_latest_ms, v_live, v_place, v_fleet FROM dblock_nodes;
-    SELECT IF(COUNT(*) = 100, MAX(j.job), 0), COUNT(*) - COUNT(l.target_id) INTO v_checked, v_missing
+    SELECT IFNULL(MAX(IF(node = p_node, declared_ms, 0)), 0), IFNULL(MAX(declared_ms), 0),
+           COUNT(IF(left_ms IS NULL AND seen_ms > v_now_ms - 30000 AND jobs = p_jobs, 1, NULL)),
+           COUNT(IF(left_ms IS NULL AND seen_ms > v_now_ms - 30000 AND jobs = p_jobs AND node < p_node, 1, NULL)),
+           MIN(IF(left_ms IS NULL AND seen_ms > v_now_ms - 30000, node, NULL)),
+           BIT_XOR(CRC32(CONCAT_WS(' ', node, declared_ms, left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms,
+                                   IFNULL(left_ms, seen_ms + p_silence_ms) > v_now_ms - 5000)))
+      INTO v_declared_ms, v_latest_ms, v_live, v_place, v_first_node, v_fleet
+      FROM dblock_nodes FORCE INDEX (by_seen) WHERE seen_ms > v_gone_ms;
+    SELECT IF(COUNT(*) = 100, MAX(j.job), 0), COUNT(*) - COUNT(l.target_id), COUNT(l.target_id), MIN(NULLIF(l.dblock_wake_ms, 0))
+      INTO v_checked, v_missing, v_found, v_oldest_wake_ms
       FROM (SELECT job, target_type, target_id FROM dblock_node_jobs FORCE INDEX (by_node)
              WHERE node = p_node AND job > p_checked ORDER BY job LIMIT 100) AS j
       LEFT JOIN config_log_quartz AS l ON l.target_type = j.target_type AND l.target_id = j.target_id;
+
+    -- One node clears away. Not one that has just been away itself: the others may be about to come back too.
+    IF v_first_node = p_node AND NOT v_was_away THEN
+      SELECT MIN(node) INTO v_gone FROM dblock_nodes
+       WHERE seen_ms <= v_gone_ms AND (declared_ms <> 0 OR NOT (seen_ms > v_now_ms - 86400000));
+      SELECT MIN(job) INTO v_first_job FROM dblock_node_jobs WHERE node = v_gone;
+    END IF;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
 
-    -- If it comes back meanwhile, it finds its declared_ms 0 and declares itself again.
+    -- A few thousand declarations at a time, so that the report is quick. declared_ms is -1 until all are gone.
+    -- If the node comes back meanwhile, that tells it to declare its jobs again.
     IF v_gone IS NOT NULL THEN
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      DELETE FROM dblock_node_jobs WHERE node = v_gone;
-      UPDATE dblock_nodes SET declared_ms = 0 WHERE node = v_gone;
-      DELETE FROM dblock_nodes WHERE node = v_gone AND NOT (seen_ms > v_now_ms - 86400000);
+      DELETE FROM dblock_node_jobs WHERE node = v_gone AND job < v_first_job + 5000;
+      SELECT MIN(job) INTO v_first_job FROM dblock_node_jobs WHERE node = v_gone;
+      UPDATE dblock_nodes SET declared_ms = IF(v_first_job IS NULL, 0, -1) WHERE node = v_gone;
+      DELETE FROM dblock_nodes WHERE node = v_gone AND declared_ms = 0 AND NOT (seen_ms > v_now_ms - 86400000);
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
     END IF;
   END;
 
   SELECT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS now_ms,
          v_declared_ms AS declared_ms, v_latest_ms AS latest_ms, v_live AS live, v_fleet AS fleet,
-         v_checked AS checked, v_missing AS missing, v_place AS place;
+         v_checked AS checked, v_missing AS missing, v_place AS place, v_found AS found, v_oldest_wake_ms AS oldest_wake_ms;
 END;
 -- +goose StatementEnd
 
@@ -2449,7 +2594,12 @@ BEGIN
                               FROM_UNIXTIME(LEAST(TIMESTAMPDIFF(SECOND, DATE '1970-01-01', expires_at) + 1, 2147483647)), NOW()),
              updated_by = 'dblock', updated_date = NOW(),
              run_outcome = IF(run_token = token, 'failed', run_outcome),
-             run_ended_at = IF(run_token = token, changed_at, run_ended_at)
+             run_ended_at = IF(run_token = token, changed_at, run_ended_at),
+             dblock_wake_ms = CASE WHEN dblock_schedule IS NULL THEN dblock_wake_ms
+                                   WHEN dblock_wake_ms = 0 OR dblock_triggers IS NOT NULL OR dblock_next_ms <= TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 THEN 0
+                                   WHEN NOT (tick_succeeded) AND tick_attempts < tick_max_attempts THEN 0
+                                   ELSE IFNULL(dblock_next_ms, 9223372036854775807) END,
+             dblock_revision = dblock_revision + 1
        WHERE target_type = p_target_type AND target_id = p_target_id
              AND token = p_token AND kind = 'lease' AND grant_state = 'current';
       IF ROW_COUNT() > 0 THEN
@@ -2602,9 +2752,12 @@ BEGIN
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
     REPEAT
       UPDATE config_log_quartz
-         SET dblock_pauses = RIGHT(CONCAT(IFNULL(dblock_pauses, ''), LPAD(IFNULL(dblock_paused_ms, 0), 16, ' '),
-                                          LPAD(TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000, 16, ' ')), 50 * 32),
-             dblock_paused_ms = NULL, pause_reason = NULL, dblock_revision = dblock_revision + 1
+         SET dblock_pauses = CONCAT(IFNULL(-- Only 50 are kept, unless a tick that waits may have passed in one. Past 2,000, the two oldest become one.
+                                           CASE WHEN IFNULL(dblock_next_ms, last_tick_ms) < CAST(RIGHT(dblock_pauses, 16) AS SIGNED)
+                                                THEN IF(LENGTH(dblock_pauses) < 2000 * 32, dblock_pauses, CONCAT(LEFT(dblock_pauses, 16), MID(dblock_pauses, 49)))
+                                                ELSE RIGHT(dblock_pauses, 49 * 32) END, ''),
+                                    LPAD(IFNULL(dblock_paused_ms, 0), 16, ' '), LPAD(TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000, 16, ' ')),
+             dblock_paused_ms = NULL, pause_reason = NULL, dblock_wake_ms = LEAST(dblock_wake_ms, 0), dblock_revision = dblock_revision + 1
        WHERE target_type = p_target_type AND target_id = p_target_id AND pause_reason IS NOT NULL;
       IF ROW_COUNT() > 0 THEN
         SET v_changed = TRUE;

@@ -9,6 +9,7 @@ import (
 	"log"
 	"strings"
 	"sync/atomic"
+	"testing/synctest"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
@@ -42,13 +43,25 @@ func (f *fixture) inTouch(with func(now time.Time) bool) {
 	}
 }
 
+// sleepUntil lets virtual time pass until so long after an hour.
+func (f *fixture) sleepUntil(hour float64, after time.Duration) {
+	time.Sleep(time.Until(at(hour).Add(after - time.Duration(f.offset.Load()))))
+	synctest.Wait()
+}
+
+// A link is what a test knows of a pool's calls. Once it is cut, they all fail, as far as the database can tell like a dead node's.
+type link struct {
+	calls atomic.Int64
+	cut   atomic.Bool
+}
+
 // clocked opens a pool in which the server reads the test's clock.
-func (f *fixture) clocked(db *testdb.Database) *sql.DB {
+func (f *fixture) clocked(db *testdb.Database, link *link) *sql.DB {
 	config := db.Config.Clone()
 	config.Logger = log.New(io.Discard, "", 0)
 	connector, err := mysql.NewConnector(config)
 	require.NoError(f.t, err)
-	pool := sql.OpenDB(clockedConnector{connector, &f.offset})
+	pool := sql.OpenDB(clockedConnector{connector, &f.offset, link})
 	f.t.Cleanup(func() { testdb.Close(f.t, pool) })
 	return pool
 }
@@ -56,6 +69,7 @@ func (f *fixture) clocked(db *testdb.Database) *sql.DB {
 type clockedConnector struct {
 	driver.Connector
 	offset *atomic.Int64
+	link   *link
 }
 
 type driverConn interface {
@@ -70,6 +84,7 @@ type driverConn interface {
 type clockedConn struct {
 	driverConn
 	offset *atomic.Int64
+	link   *link
 }
 
 func (c clockedConnector) Connect(ctx context.Context) (driver.Conn, error) {
@@ -77,10 +92,15 @@ func (c clockedConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return clockedConn{conn.(driverConn), c.offset}, nil
+	return clockedConn{conn.(driverConn), c.offset, c.link}, nil
 }
 
 func (c clockedConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	if strings.HasPrefix(query, "CALL") {
+		if c.link.calls.Add(1); c.link.cut.Load() {
+			return nil, &mysql.MySQLError{Number: 1053, Message: "the link is cut"}
+		}
+	}
 	if offset := c.offset.Load(); offset != 0 && strings.HasPrefix(query, "CALL") {
 		if _, err := c.ExecContext(ctx, setTimestamp(offset), nil); err != nil {
 			return nil, err

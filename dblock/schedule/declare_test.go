@@ -78,7 +78,7 @@ func TestAnyDifferenceButSpellingIsDrift(t *testing.T) {
 		"spelling": func(j *schedule.Job) { j.Cron, j.Zone = "0 0 * * * ?", time.FixedZone("mine", 0) },
 		"ttl":      func(j *schedule.Job) { j.TTL = time.Hour },
 		"zone":     func(j *schedule.Job) { j.Zone = berlin },
-		"missed":   func(j *schedule.Job) { j.RunMissed = true },
+		"missed":   func(j *schedule.Job) { j.Missed = schedule.MissedLatest },
 		"max-late": func(j *schedule.Job) { j.MaxLate = time.Hour },
 		"attempts": func(j *schedule.Job) { j.Attempts = 2 },
 	}

@@ -1,14 +1,12 @@
 package schedule
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
-	"github.com/mysqldblock/mysql-dblock/internal/fleet"
-	"github.com/mysqldblock/mysql-dblock/internal/wire"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet/decide"
 )
 
 // Event is something that happened to a job on this node.
@@ -21,7 +19,7 @@ type Event struct {
 	Attempt  int
 	Duration time.Duration
 	Err      error
-	// Count is how many ticks were skipped. A gap of over 100,000 comes as several events.
+	// Count is how many ticks were skipped.
 	Count int
 	// Reason is why they were: "no-node", "held", "paused" or "late".
 	Reason string
@@ -54,13 +52,18 @@ func outcome(err error) EventKind {
 }
 
 var whySkipped = map[string]string{
-	fleet.NoNode: "no node had the job",
-	fleet.Held:   "the lock was held",
-	fleet.Paused: "the job is paused",
-	fleet.Late:   "they could not be started in time",
+	decide.NoNode: "no node had the job",
+	decide.Held:   "the lock was held",
+	decide.Paused: "the job is paused",
+	decide.Late:   "they could not be started in time",
 }
 
-func (s *Scheduler) emit(e Event, more ...any) {
+// emit has the event logged and observed, and returns as [notices.add] does.
+func (s *Scheduler) emit(e Event, more ...any) <-chan struct{} {
+	return s.notices.add(s.log(), e.Key, func() { s.deliver(e, more) })
+}
+
+func (s *Scheduler) deliver(e Event, more []any) {
 	args := append([]any{"job", e.Key.String(), "tick", e.Tick}, more...)
 	switch e.Kind {
 	case Skipped:
@@ -81,18 +84,13 @@ const callFailed = "database call failed, and will be tried again"
 
 // complain logs a trouble, but at most one a second: in an outage, every job has one.
 func (s *Scheduler) complain(message string, err error, args ...any) {
-	now := int64(time.Since(s.created)/time.Second) + 1
-	if s.complained.Swap(now) != now {
-		s.log().Error(message, append(args, "error", err.Error())...)
+	if now := time.Now().Unix(); s.complained.Swap(now) != now {
+		s.notices.add(s.log(), dblock.Key{}, func() { s.log().Error(message, append(args, "error", err.Error())...) })
 	}
 }
 
-// backOff logs a failed call and pauses. It reports whether to go on.
-func (s *Scheduler) backOff(ctx context.Context, err error, args ...any) bool {
-	if ctx.Err() == nil {
-		s.complain(callFailed, err, args...)
-	}
-	return wire.Sleep(ctx, wire.Jitter(time.Second))
+func (s *Scheduler) warn(key dblock.Key, message string, args ...any) {
+	s.notices.add(s.log(), key, func() { s.log().Warn(message, append([]any{"job", key.String()}, args...)...) })
 }
 
 func (s *Scheduler) log() *slog.Logger {

@@ -11,12 +11,17 @@ func (s *Scheduler) Now() time.Time {
 	if n == nil {
 		return time.Time{}
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if n.open.Err() != nil || n.declared != s.edits || n.reviewed != n.reviews {
+	answer := make(chan time.Time, 1)
+	select {
+	case n.events <- func() {
+		if edits, _ := s.counts(); n.leaving() || n.adopted != edits || n.reviewing() {
+			close(answer)
+			return
+		}
+		answer <- time.UnixMilli(n.news.Now)
+	}:
+		return <-answer
+	case <-n.life.Done():
 		return time.Time{}
 	}
-	return time.UnixMilli(n.news.Now)
 }

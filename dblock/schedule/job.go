@@ -10,7 +10,7 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
-	"github.com/mysqldblock/mysql-dblock/internal/fleet"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet/decide"
 	"github.com/mysqldblock/mysql-dblock/internal/lockname"
 )
 
@@ -24,9 +24,9 @@ type Job struct {
 	Cron string
 	// Zone is where Cron is read. The default is UTC.
 	Zone *time.Location
-	// Func does the work for [dblock.Lease.Tick], which is zero for a run that was
-	// triggered by hand. An error or a panic is recorded as a failure. With
-	// [dblock.Lease.Finish] it can commit its writes and its success together.
+	// Func does the work for [dblock.Lease.Tick], which is in the job's zone. For a run that was triggered
+	// by hand, that is when it started: see [dblock.Lease.Triggered]. An error or a panic is recorded
+	// as a failure. With [dblock.Lease.Finish] it can commit its writes and its success together.
 	Func func(context.Context, *dblock.Lease) error
 
 	// TTL is how long a node that dies keeps the job from the others. The default is [dblock.DefaultTTL].
@@ -40,8 +40,6 @@ type Job struct {
 	// RetryDelay is the pause after a failure, before the next attempt. The lock
 	// stays held meanwhile, as in an overrun. The default is none.
 	RetryDelay time.Duration
-	// RunMissed is the same as setting Missed to [MissedLatest].
-	RunMissed bool
 	// Missed says what becomes of ticks that could not run at their time. The default is [MissedSkip].
 	Missed Missed
 	// MaxLate is how long after its tick an attempt may still start, whatever Missed says. The default is no limit.
@@ -55,19 +53,20 @@ type Missed string
 const (
 	// MissedSkip runs the latest tick after an outage of the database, or if a node comes
 	// within a minute of it. It runs none that passed while the lock was held.
-	MissedSkip Missed = fleet.MissedSkip
+	MissedSkip Missed = decide.MissedSkip
 	// MissedLatest runs the latest tick.
-	MissedLatest Missed = fleet.MissedLatest
+	MissedLatest Missed = decide.MissedLatest
 	// MissedAll runs every tick, oldest first, and goes back at most 1,000.
-	MissedAll Missed = fleet.MissedAll
+	MissedAll Missed = decide.MissedAll
 )
 
 // An entry is a job that has been checked. It never changes.
 type entry struct {
 	Job
 	// lock is equal for jobs that have one lock.
-	lock string
-	spec fleet.Spec
+	lock  string
+	ticks *cron.Schedule
+	spec  decide.Spec
 	// given is when the scheduler got the entry.
 	given time.Time
 }
@@ -76,16 +75,15 @@ func check(job Job) (*entry, error) {
 	if err := job.Key.Validate(); err != nil {
 		return nil, err
 	}
-	if job.RunMissed {
-		job.Missed = cmp.Or(job.Missed, MissedLatest)
+	if lockname.Blank(job.Key.Type) || lockname.Blank(job.Key.ID) {
+		return nil, fmt.Errorf("%w: the name %+q needs a type and an ID, and the database ignores invisible characters and accents",
+			dblock.ErrInvalid, job.Key)
 	}
 	job.TTL, job.Attempts, job.Missed = cmp.Or(job.TTL, dblock.DefaultTTL), cmp.Or(job.Attempts, 1), cmp.Or(job.Missed, MissedSkip)
 	const year = 365 * 24 * time.Hour
 	ticks, err := cron.Parse(job.Cron, job.Zone)
 	switch {
 	case err != nil:
-	case ticks.Next(time.Now()).IsZero():
-		err = &cron.Error{Expr: job.Cron, Field: "year", Reason: "every fire time is in the past"}
 	case job.Func == nil:
 		err = errors.New("it has no Func")
 	case job.TTL < 100*time.Millisecond || job.TTL > year:
@@ -98,15 +96,12 @@ func check(job Job) (*entry, error) {
 		err = fmt.Errorf("its RetryDelay is %v: give 0 to a year", job.RetryDelay)
 	case job.Missed != MissedSkip && job.Missed != MissedLatest && job.Missed != MissedAll:
 		err = fmt.Errorf("its Missed is %q: give skip, latest or all", job.Missed)
-	case job.RunMissed && job.Missed != MissedLatest:
-		err = fmt.Errorf("its Missed is %q, but RunMissed means latest: set only Missed", job.Missed)
 	case job.MaxLate < 0 || job.MaxLate > year:
 		err = fmt.Errorf("its MaxLate is %v: give 0 to a year", job.MaxLate)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: job %q: %w", dblock.ErrInvalid, job.Key, err)
 	}
-	maxLate := (job.MaxLate + time.Millisecond - 1).Milliseconds()
-	spec := fleet.NewSpec(ticks, fleet.Settings{Missed: string(job.Missed), MaxLate: maxLate, Attempts: int64(job.Attempts)})
-	return &entry{Job: job, lock: lockname.Fold(job.Key.Type, job.Key.ID), spec: spec, given: time.Now()}, nil
+	spec := decide.NewSpec(ticks, decide.Settings{Missed: string(job.Missed), MaxLate: millis(job.MaxLate), Attempts: int64(job.Attempts)})
+	return &entry{Job: job, lock: lockname.Fold(job.Key.Type, job.Key.ID), ticks: ticks, spec: spec, given: time.Now()}, nil
 }

@@ -22,7 +22,7 @@ func TestBadJobsAreRefusedWithTheReason(t *testing.T) {
 		"two jobs are named":     func(j *schedule.Job) { j.Key.ID = "TAKEN " },
 		"minute":                 func(j *schedule.Job) { j.Cron = "61 * * * *" },
 		"day of month":           func(j *schedule.Job) { j.Cron = "0 0 30 2 *" },
-		"in the past":            func(j *schedule.Job) { j.Cron = "0 0 0 1 1 ? 1999" },
+		"invisible characters":   func(j *schedule.Job) { j.Key.ID = "\u200b\u0301" },
 		"no Func":                func(j *schedule.Job) { j.Func = nil },
 		"TTL is 1ms":             func(j *schedule.Job) { j.TTL = time.Millisecond },
 		"TTL is 9000h":           func(j *schedule.Job) { j.TTL = 9000 * time.Hour },
@@ -31,7 +31,6 @@ func TestBadJobsAreRefusedWithTheReason(t *testing.T) {
 		"give 1 to 2147483647":   func(j *schedule.Job) { j.Attempts = 1<<31 - 1; j.Attempts++ },
 		"RetryDelay is -1s":      func(j *schedule.Job) { j.RetryDelay = -time.Second },
 		`Missed is "some"`:       func(j *schedule.Job) { j.Missed = "some" },
-		"set only Missed":        func(j *schedule.Job) { j.Missed, j.RunMissed = schedule.MissedAll, true },
 		"MaxLate is -1s":         func(j *schedule.Job) { j.MaxLate = -time.Second },
 		"RetryDelay is 9000h":    func(j *schedule.Job) { j.RetryDelay = 9000 * time.Hour },
 	} {
@@ -98,7 +97,9 @@ func TestJobRemovedWhileItsClaimIsUnderWayDoesNotRun(t *testing.T) {
 func TestNamesAndSessionsOfEveryKindAreScheduled(t *testing.T) {
 	f := setUp(t)
 	ids := []string{"naïve 😀", "a'b\\c%_", " leading", strings.Repeat("長", 128), "x"}
-	for i, params := range []string{"charset=latin1", "autocommit=0&clientFoundRows=true", "sql_safe_updates=1&sql_mode='ANSI,NO_BACKSLASH_ESCAPES'&time_zone='-11:00'"} {
+	for i, params := range []string{
+		"charset=latin1", "autocommit=0&clientFoundRows=true", "sql_safe_updates=1&sql_mode='ANSI,NO_BACKSLASH_ESCAPES'&time_zone='-11:00'",
+	} {
 		var jobs []schedule.Job
 		for _, id := range ids {
 			jobs = append(jobs, hourly(id, nothing))

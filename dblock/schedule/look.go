@@ -1,129 +1,268 @@
 package schedule
 
 import (
+	"cmp"
+	"math"
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/internal/bridge"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet/decide"
 )
 
-// A step that came to nothing on a row that has not changed, as on a locked one, is repeated ever more slowly.
-const minBackOff, maxBackOff = 20 * time.Millisecond, time.Second
+const (
+	// othersTurn is the least time for which a node leaves due rows to those whose shares they are in.
+	othersTurn = 100 * time.Millisecond
+	// minPause is the first before a pass is repeated for work that it could not do.
+	minPause = 20 * time.Millisecond
+	// lookBack is how late a write may land, and still be found by its Wake, in milliseconds.
+	lookBack = 10_000
+)
 
-// loop declares, looks and takes steps until Run returns. It goes on looking during a shutdown, for cancels.
-func (n *node) loop() {
-	for n.life.Err() == nil {
-		var err error
-		if n.open.Err() == nil {
-			err = n.declare()
+// scans are the three ways in which the node reads rows. They take turns, a page at a time.
+type scans struct {
+	// own reads the node's share of the rows that are due, as soon as one is. So a row is read by about one node.
+	own scan
+	// all reads every row that is due, after own and every few seconds. It finds triggers and
+	// cancels, and the shares of nodes that are dead or full or do not have the job.
+	all scan
+	// review reads the jobs that the node should decide, whenever the fleet has changed.
+	review scan
+
+	// yieldUntil is when all may go on. The slower the node's calls, the longer it gives the others.
+	yieldUntil time.Time
+	// floor is the earliest Wake that a job of this node's may have, but for 0. Jobs that no node has are below it, and cost nothing.
+	floor int64
+	// reviewed is when the node last knew every plan to follow the right node, on the database's clock.
+	reviewed int64
+}
+
+// A scan makes passes through the rows.
+type scan struct {
+	// at is when the next pass is wanted, and pass is the one under way.
+	at   time.Time
+	pass *pass
+	// batches counts the calls under way for its rows.
+	batches int
+	// pause grows while one pass after another leaves work unfinished.
+	pause      time.Duration
+	unfinished bool
+}
+
+type pass struct {
+	// page is the next to read, which has waited since pageAt. wanted is when the pass was.
+	page           fleet.Page
+	wanted, pageAt time.Time
+}
+
+func (s *scan) by(at time.Time) { s.at = earliest(s.at, at) }
+
+func (s *scan) active() bool { return s.pass != nil || s.batches > 0 }
+
+// times returns when the scan's pass was or will be wanted, and its next page.
+func (s *scan) times() (wanted, pageAt time.Time) {
+	if s.pass == nil {
+		return s.at, s.at
+	}
+	return s.pass.wanted, s.pass.pageAt
+}
+
+func (n *node) lookEvery() time.Duration {
+	return time.Duration(float64(decide.LookEvery) * n.pace.Seconds() / fleet.ReportEvery.Seconds())
+}
+
+// reviewing reports whether a plan may not yet follow the right node.
+func (n *node) reviewing() bool {
+	return !n.declared() || n.review.active() || !n.review.at.Equal(never)
+}
+
+func (n *node) startReview(now time.Time) {
+	n.review.by(now)
+	n.all.by(now)
+	n.floor = 0
+}
+
+// retry asks for another pass, for work that a scan could not do. What own leaves, all finds.
+func (n *node) retry(s *scan, now time.Time) {
+	if s == &n.own {
+		s = &n.all
+	}
+	s.unfinished = true
+	s.by(now.Add(s.pause))
+}
+
+// room is how many more runs the node may ask for now.
+func (n *node) room() int {
+	if !n.canSend() {
+		return 0
+	}
+	return cmp.Or(n.options.MaxJobs, math.MaxInt) - len(n.claiming) - len(n.running)
+}
+
+func (n *node) canSend() bool {
+	return !n.leaving() && n.own.batches+n.all.batches+n.review.batches < maxBatches
+}
+
+// nextScan returns the scan whose turn comes next, and when.
+func (n *node) nextScan() (next *scan, at time.Time) {
+	// all gives way, but not for long: even a full node must record skips, and hear of cancels.
+	wanted, pageAt := n.all.times()
+	next, at = &n.all, wanted.Add(n.lookEvery())
+	if n.leaving() || (n.room() > 0 && !n.own.active()) {
+		at = earliest(at, n.yieldUntil)
+	}
+	at = latest(at, pageAt)
+
+	if _, pageAt := n.own.times(); n.room() > 0 && !pageAt.After(at) {
+		next, at = &n.own, pageAt
+	}
+	if _, pageAt := n.review.times(); n.canSend() && !n.declaring.busy && !pageAt.After(at) {
+		next, at = &n.review, pageAt
+	}
+	return next, latest(at, n.looking.next())
+}
+
+func (n *node) beginPass(s *scan, now time.Time) {
+	page := fleet.Page{From: n.floor, Until: decide.Never, AfterWake: decide.None, Shares: 1}
+	s.pass, s.at = &pass{wanted: s.at}, never
+	if s.pause = min(2*s.pause, n.lookEvery()); !s.unfinished {
+		s.pause = minPause
+	}
+	s.unfinished = false
+	switch s {
+	case &n.own:
+		page.AfterWake, page.Share, page.Shares = 0, n.news.Place, max(n.news.Peers, 1)
+		n.all.by(now)
+	case &n.all:
+		s.at = now.Add(n.lookEvery())
+		n.floor = n.clock(now) - lookBack // the rows that the pass finds lower it again
+	}
+	s.pass.page = page
+}
+
+// look reads a scan's next page.
+func (n *node) look(s *scan, now time.Time) {
+	if s.pass == nil {
+		n.beginPass(s, now)
+	}
+	page, size := s.pass.page, fleet.MaxBatch
+	if s == &n.review {
+		page.Undecided = size
+	} else {
+		size = min(size, cmp.Or(n.room(), size))
+		page.Due = size
+	}
+	review, silence := n.reviewing() && !n.leaving(), n.silence()
+	n.looking.busy = true
+	n.call(func() func() {
+		rows, err := n.member.Look(n.life, page, review, silence)
+		return func() {
+			if n.looking.busy = false; err != nil {
+				n.looking.backOff()
+				n.complain(callFailed, err)
+				return
+			}
+			if s == &n.own {
+				n.yield(now)
+			}
+			n.send(s, n.decide(s, n.turnPage(s, rows, size)))
 		}
-		if err == nil && n.untilLook() <= 0 {
-			err = n.look()
+	})
+}
+
+// yield leaves the others time for their shares, by how long a call has taken that began then.
+func (n *node) yield(began time.Time) {
+	n.yieldUntil = latest(n.yieldUntil, time.Now().Add(othersTurn+2*time.Since(began)))
+}
+
+// turnPage moves the pass on, or ends it, and returns the rows that are on the page.
+func (n *node) turnPage(s *scan, rows []fleet.Row, size int) []fleet.Row {
+	if last := len(rows) - 1; s != &n.review && last >= 0 && rows[last].Wake > rows[last].Now {
+		n.own.by(when(rows[last].Wake, &rows[last]))
+		rows = rows[:last]
+	}
+	page := &s.pass.page
+	for _, row := range rows {
+		if s == &n.review {
+			page.AfterJob = max(page.AfterJob, row.Job)
+		} else {
+			page.AfterWake, page.AfterJob, page.Until = row.Wake, row.Job, min(page.Until, row.Now)
 		}
-		if err != nil {
-			n.backOff(n.life, err)
+		if row.Wake > 0 {
+			n.floor = min(n.floor, row.Wake)
+		}
+	}
+	if s.pass.pageAt = time.Now(); len(rows) < size {
+		s.pass = nil
+	}
+	return rows
+}
+
+// when is this host's time at one of the database's, given a row that has just come.
+func when(ms int64, row *fleet.Row) time.Time {
+	return time.Now().Add(time.Duration(min(ms-row.Now, time.Hour.Milliseconds())) * time.Millisecond)
+}
+
+// decide returns the steps to take for rows that have just come.
+func (n *node) decide(s *scan, rows []fleet.Row) (steps []*step) {
+	now, room := time.Now(), n.room()
+	for _, row := range rows {
+		j := n.numbered[row.Job]
+		if j == nil {
 			continue
 		}
-		n.dispatch()
-		select {
-		case <-n.life.Done():
-		case <-n.poke:
-		case <-time.After(n.untilLook()):
+		lease := n.running[j.lock]
+		if lease != nil && row.CancelledBy != "" && row.Token == lease.Token() {
+			bridge.Cancel(lease, row.CancelledBy)
+		}
+		// After a gap every node seems silent, until a report has allowed for it.
+		doubtful := row.Decides && row.Now-n.news.Now > outage.Milliseconds()
+		if doubtful || n.blocked[j.lock] || !n.canSend() {
+			n.retry(s, now)
+			continue
+		}
+
+		step := &step{entry: j.entry, Work: fleet.NewWork(j.Key, row, n.view(j, &row, now))}
+		if step.Err != nil {
+			n.complain("the job cannot be scheduled", step.Err, "job", j.Key.String())
+		}
+		if step.Again != decide.Never {
+			n.all.by(when(step.Again, &row))
+		}
+		if step.Begins() && (room == 0 || lease != nil || n.claiming[j.lock]) {
+			step.Postpone()
+			n.retry(&n.all, now)
+		}
+		if step.Begins() {
+			room--
+			n.claiming[j.lock], step.claims = true, true
+		}
+		if step.Begins() || step.Writes() {
+			steps = append(steps, step)
 		}
 	}
+	return steps
 }
 
-func (n *node) untilLook() time.Duration {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return max(time.Until(n.lookAt), time.Until(n.restUntil))
+// view is what the node knows of a job beside its row.
+func (n *node) view(j *job, row *fleet.Row, now time.Time) decide.View {
+	j.since = min(j.since, row.Now) // the clock may have been set back
+	view := decide.View{Since: j.since, TTL: millis(j.TTL), Failed: j.failed, Unsure: n.unsure(now)}
+	mark := n.member.Decider(j.rank)
+	if !row.Decides && (row.Unreadable == nil || row.Decider != mark) {
+		return view
+	}
+	// A takeover counts from when the other node was last heard of, or else from when all was last well.
+	takeover := row.DeciderHeard
+	if takeover == decide.None {
+		takeover = n.reviewed
+	}
+	view.Edit = &decide.Edit{Spec: j.spec, At: max(j.edited, takeover), From: j.since, Decider: mark}
+	if n.reviewed > j.since { // a job that has no plan by now has lost its row, and the ticks that it had must not run again
+		view.Edit.From = row.Now
+	}
+	return view
 }
 
-// look reads the rows that need the node, and queues what to do about them.
-func (n *node) look() error {
-	n.mu.Lock()
-	unsure, silence := n.unsure()
-	reported := clock{reading: n.news.Now, takenAt: n.heard}
-	reviews, review := n.reviews, n.reviews != n.reviewed && n.open.Err() == nil
-	// Each report brings this forward, as does whatever happens during the call.
-	n.lookAt = time.Now().Add(n.pace + time.Second)
-	n.mu.Unlock()
-
-	rows, sent, err := n.member.Look(n.life, review, silence)
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	received := time.Now()
-	if n.queue = nil; err != nil {
-		n.lookAt = received
-		return err
-	}
-	if len(rows) > 0 {
-		n.clock = clock{rows[0].Now, received, received.Sub(sent)}
-		if review && rows[0].Now-reported.now() > outage.Milliseconds() {
-			return nil // the clock has leapt, so every node seems silent: the next report allows for that
-		}
-	}
-	deciding := map[*task]bool{}
-	for i := range rows {
-		if t := n.numbered[rows[i].Job]; t != nil {
-			deciding[t] = rows[i].Decides
-			n.consider(t, &rows[i], sent, unsure)
-		}
-	}
-	if review {
-		n.endReview(reviews, deciding)
-	}
-	n.share()
-	n.restUntil = time.Now().Add(min(time.Since(sent), time.Second))
-	return nil
-}
-
-// endReview is for a look that has shown which jobs the node has yet to make its own.
-func (n *node) endReview(reviews int, deciding map[*task]bool) {
-	done := true
-	for _, t := range n.tasks {
-		t.fresh = t.fresh && deciding[t]
-		done = done && !deciding[t]
-	}
-	if done {
-		n.reviewed = reviews
-	}
-}
-
-// consider decides about one row, which was asked for at sent.
-func (n *node) consider(t *task, row *fleet.Row, sent time.Time, unsure bool) {
-	if t.run != nil && row.CancelledBy != "" && row.Token == t.run.lease.Token() {
-		bridge.Cancel(t.run.lease, row.CancelledBy)
-	}
-	if n.open.Err() != nil || t.removed {
-		return
-	}
-	s := &step{task: t, entry: t.entry, Work: fleet.Work{Key: t.Key, TTL: t.TTL, Step: fleet.Decide(*row, n.view(t, row, unsure))}}
-	if s.Err != nil {
-		n.complain("the job cannot be scheduled", s.Err, "job", t.Key.String())
-	}
-	n.lookBy(sent.Add(time.Duration(min(s.Again-row.Now, 60_000)+1) * time.Millisecond))
-
-	switch {
-	case t.working || (t.run != nil && t.run.returned):
-		t.wanted = t.wanted || s.Waits || s.Writes()
-		return
-	case t.run != nil:
-		t.wanted = t.wanted || s.Waits || s.Begins()
-		s.Claim, s.Triggered = nil, false
-	case t.rested.After(sent) && (s.Waits || s.Writes() || s.Begins()): // the row may be from before that
-		n.lookBy(t.rested)
-		return
-	}
-	if !s.Writes() && !s.Begins() {
-		return
-	}
-	if t.tried != s.Revision() {
-		t.tried, t.seen, t.notBefore, t.pause = s.Revision(), time.Now(), time.Time{}, 0
-	}
-	if time.Now().Before(t.notBefore) {
-		n.lookBy(t.notBefore)
-	} else {
-		n.queue = append(n.queue, s)
-	}
-}
+// millis rounds up.
+func millis(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -16,6 +17,7 @@ import (
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
@@ -25,7 +27,8 @@ func TestMain(m *testing.M) {
 	}
 	code := testdb.Main(m)
 	// Docker's client keeps connections of its own.
-	if err := goleak.Find(goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"), goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop")); err != nil {
+	const conn = "net/http.(*persistConn)."
+	if err := goleak.Find(goleak.IgnoreAnyFunction(conn+"readLoop"), goleak.IgnoreAnyFunction(conn+"writeLoop")); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
 	}
@@ -47,6 +50,7 @@ type fixture struct {
 	store *testdb.Database
 	app   *testdb.Database
 	nodes []*node
+	pace  time.Duration
 	// offset is how far the clock that procedures read is from the server's.
 	offset   atomic.Int64
 	operator *testdb.Session
@@ -55,16 +59,33 @@ type fixture struct {
 	fleet *jobs.Store
 }
 
-// setUpRealTime leaves the database's clock alone.
-func setUpRealTime(t *testing.T) *fixture {
+func newFixture(t *testing.T) *fixture {
 	t.Parallel()
 	store := testdb.Migrated(t)
 	store.Run("CREATE TABLE ledger (tick_ms BIGINT NOT NULL)")
-	f := &fixture{t: t, store: store, app: store.As("EXECUTE"), operator: store.Session()}
-	f.locks = dblock.New(f.clocked(f.app))
-	f.fleet = jobs.New(f.locks)
+	f := &fixture{t: t, store: store, app: store.As("EXECUTE"), operator: store.Session(), pace: 200 * time.Millisecond}
 	store.Run("GRANT INSERT ON ledger TO " + f.app.Config.User)
 	return f
+}
+
+func (f *fixture) connect() *fixture {
+	f.locks = dblock.New(f.clocked(f.app, new(link)))
+	f.fleet = jobs.New(f.locks)
+	return f
+}
+
+// setUpRealTime leaves the database's clock alone.
+func setUpRealTime(t *testing.T) *fixture { return newFixture(t).connect() }
+
+// inVirtualTime runs nodes at their real pace, on a real server whose clock is the test's. That stands
+// still during a call, so after a sleep, all that nodes do in that time has been done. It starts at hour.
+func inVirtualTime(t *testing.T, hour float64, test func(*testing.T, *fixture)) {
+	f := newFixture(t)
+	synctest.Test(t, func(t *testing.T) {
+		f.t, f.pace = t, fleet.ReportEvery
+		f.moveClock(hour)
+		test(t, f.connect())
+	})
 }
 
 // setUp puts the clock that nodes read at half past hour 0. Hourly jobs then
@@ -101,35 +122,44 @@ func (f *fixture) runs(id string) []testdb.Row {
 	return rows
 }
 
-// awaitHistory waits until the job's runs are just these, each written as "HOUR#ATTEMPT OUTCOME".
-func (f *fixture) awaitHistory(id string, want ...string) {
+// history is the job's runs, each written as "HOUR#ATTEMPT OUTCOME".
+func (f *fixture) history(id string) (runs []string) {
 	f.t.Helper()
-	for start := time.Now(); ; time.Sleep(25 * time.Millisecond) {
-		var got []string
-		for _, run := range f.runs(id) {
-			var hour any = "now"
-			if run["tick_ms"] != testdb.Null {
-				hour = hourOf(run.Int("tick_ms"))
-			}
-			got = append(got, fmt.Sprintf("%v#%s %s", hour, run["attempt"], run["outcome"]))
+	for _, run := range f.runs(id) {
+		var hour any = "now"
+		if run["tick_ms"] != testdb.Null {
+			hour = hourOf(run.Int("tick_ms"))
 		}
-		if slices.Equal(want, got) || len(got) > len(want) || time.Since(start) > patience {
-			require.Equal(f.t, want, got, "the history of %s", id)
-			return
-		}
+		runs = append(runs, fmt.Sprintf("%v#%s %s", hour, run["attempt"], run["outcome"]))
 	}
+	return runs
 }
 
-// awaitSkips waits until the job's records of skips are just these, each written as "FIRST-LAST REASON".
+// skips is the job's records of skips, each written as "FIRST-LAST REASON".
+func (f *fixture) skips(id string) (skips []string) {
+	f.t.Helper()
+	for _, skip := range slices.Backward(f.call("proc_dm_skips('t', '%s', NULL)", id)) {
+		skips = append(skips, fmt.Sprintf("%v-%v %s", hourOf(skip.Int("first_tick_ms")), hourOf(skip.Int("tick_ms")), skip["reason"]))
+	}
+	return skips
+}
+
+func (f *fixture) awaitHistory(id string, want ...string) {
+	f.t.Helper()
+	f.awaitList(f.history, id, want)
+}
+
 func (f *fixture) awaitSkips(id string, want ...string) {
 	f.t.Helper()
+	f.awaitList(f.skips, id, want)
+}
+
+// awaitList waits until a job's list is just want.
+func (f *fixture) awaitList(list func(id string) []string, id string, want []string) {
+	f.t.Helper()
 	for start := time.Now(); ; time.Sleep(25 * time.Millisecond) {
-		var got []string
-		for _, skip := range slices.Backward(f.call("proc_dm_skips('t', '%s', NULL)", id)) {
-			got = append(got, fmt.Sprintf("%v-%v %s", hourOf(skip.Int("first_tick_ms")), hourOf(skip.Int("tick_ms")), skip["reason"]))
-		}
-		if slices.Equal(want, got) || len(got) > len(want) || time.Since(start) > patience {
-			require.Equal(f.t, want, got, "the skips of %s", id)
+		if got := list(id); slices.Equal(want, got) || len(got) > len(want) || time.Since(start) > patience {
+			require.Equal(f.t, want, got, "of %s", id)
 			return
 		}
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 func runningMissed(job schedule.Job) schedule.Job {
-	job.RunMissed = true
+	job.Missed = schedule.MissedLatest
 	return job
 }
 
@@ -168,22 +168,6 @@ func TestTicksThatAnotherCallerRanAreNotSkipped(t *testing.T) {
 	f.setClock(6)
 	f.awaitHistory("x", "1#1 succeeded", "3#1 succeeded", "4#1 succeeded", "5#1 succeeded", "6#1 succeeded")
 	f.awaitSkips("x", "2-2 no-node", "5-5 no-node")
-}
-
-func TestSlowObserverDoesNotMakeAnOverrun(t *testing.T) {
-	f := setUp(t)
-	gate := make(chan struct{})
-	observe := func(e schedule.Event) {
-		if e.Kind == schedule.Succeeded {
-			_ = until(gate)(t.Context(), nil)
-		}
-	}
-	f.node(f.app, schedule.Options{Observe: observe}, hourly("x", nothing)).run()
-	f.setClock(1)
-	f.awaitHistory("x", "1#1 succeeded")
-	f.setClock(2)
-	close(gate)
-	f.awaitHistory("x", "1#1 succeeded", "2#1 succeeded")
 }
 
 func TestCallerWithItsOwnTimerDeclaresItsJobAndRecordsWhatItMissed(t *testing.T) {

@@ -2,122 +2,133 @@ package schedule
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
-// A node is a scheduler while it runs. It remembers no ticks: those are in the
-// database, and whatever it does to a row that has changed comes to nothing.
+// A node is a scheduler while it runs.
+//
+// It remembers no ticks and no work: whatever it must do can be read from the rows as they are, and
+// whatever it does to a row that has changed comes to nothing. So each thing that it does is repeated
+// for as long as the rows call for it, and what it hears of sooner only brings that forward.
+//
+// One goroutine, the loop, owns all that changes, and never waits for anything but events.
+// Calls and jobs have goroutines of their own, which hand their results back with [node.post].
 type node struct {
 	*Scheduler
 	member  *fleet.Member
 	started time.Time
 	// open ends when the node begins to shut down, work when its jobs must stop, and life when Run returns.
 	open, work, life context.Context
+	events           chan func()
+	calls            sync.WaitGroup
 	ends             endings
 
-	// mu guards all below, and the tasks. The scheduler's own is taken after it.
-	mu    sync.Mutex
-	clock clock
 	contact
+	roster
+	scans
+	reporting, declaring, looking timer
 
-	// tasks has each job by its lock, and numbered by its number. A job that was removed stays until it is at rest.
-	tasks    map[string]*task
-	numbered map[int64]*task
-	numbers  int64
-	// removedRuns has the removed jobs that were not at rest at the last declaration.
-	removedRuns []*task
-	// declared is the count of the scheduler's edits that the database has, and rank that of the last declaration.
-	declared int
-	rank     int64
-	// reviews counts the reasons to check which jobs this node decides, and reviewed those that have been seen to.
-	reviews, reviewed int
-
-	// lookAt is when to look at the jobs next. That is not before restUntil, so that looking leaves time for working.
-	lookAt, restUntil time.Time
-	// queue has the steps from the last look that are yet to be taken.
-	queue []*step
-	parts
-	// batches counts the calls under way, working their jobs, and claiming those of these that may begin a run.
-	batches, working, claiming int
-	running                    int
-	// cutShort is set once a job has outlasted ShutdownTimeout. One that was only being recorded then has not.
-	cutShort bool
-}
-
-// A task is what the node has of one job.
-type task struct {
-	*entry
-	number int64
-	// since is when the node got the job, on the database's clock.
-	since int64
-	// rank is that of its last declaration. fresh is set until the node has reviewed it.
-	rank           int64
-	fresh, removed bool
-	// planned is set once the node has seen the job's books.
-	planned bool
-
-	// working is set while a step is being taken, and run while a run lasts.
-	working bool
-	run     *run
-	// wanted is set if the job needs a look once it is at rest, and rested is when it last came to that.
-	wanted bool
-	rested time.Time
-	// failed is the last tick that failed here.
-	failed int64
-	// gaveWay is set if the last grant was handed back for a later tick.
-	gaveWay bool
-
-	// tried is the row that has needed a step since seen. That is not taken again on it before notBefore.
-	tried           int64
-	seen, notBefore time.Time
-	pause           time.Duration
-}
-
-// A run is a lease while its job has it.
-type run struct {
-	lease  *dblock.Lease
-	cancel context.CancelCauseFunc
-	// returned is set once only the lease's end remains.
-	returned bool
+	// A job is idle unless its lock is in one of these. They outlast its removal, so that it cannot overlap itself.
+	claiming map[string]bool
+	running  map[string]*dblock.Lease
+	// blocked has the locks whose rows the node is waiting for, in order to hand a request back.
+	blocked map[string]bool
+	// slow is set if the last batch of steps took long.
+	slow bool
+	// result is what Run returns.
+	result error
 }
 
 func newNode(s *Scheduler, open, work, life context.Context) *node {
 	n := &node{
-		Scheduler: s, member: fleet.New(s.locks).Join(s.options.Owner), started: time.Now(), open: open, work: work, life: life,
-		tasks: map[string]*task{}, numbered: map[int64]*task{}, declared: -1,
+		Scheduler: s, member: fleet.New(s.locks).Join(s.options.Owner), started: time.Now(),
+		open: open, work: work, life: life, events: make(chan func()),
+		roster:    roster{jobs: map[string]*job{}, numbered: map[int64]*job{}, adopted: -1},
+		scans:     scans{own: scan{at: never}, all: scan{at: never}, review: scan{at: never}},
+		declaring: timer{at: never},
+		claiming:  map[string]bool{}, running: map[string]*dblock.Lease{}, blocked: map[string]bool{},
 	}
 	n.heard, n.ends.node = n.started, n
 	return n
 }
 
-// lookBy brings the next look forward. The caller holds mu.
-func (n *node) lookBy(t time.Time) {
-	if t.Before(n.lookAt) {
-		n.lookAt = t
-		n.wake()
+// loop handles events until done, or until ctx ends.
+func (n *node) loop(ctx context.Context, done func() bool) {
+	alarm := time.NewTimer(0)
+	defer alarm.Stop()
+	for !done() && ctx.Err() == nil {
+		alarm.Reset(time.Until(n.act(time.Now())))
+		select {
+		case event := <-n.events:
+			event()
+		case <-n.poke:
+		case <-alarm.C:
+		case <-ctx.Done():
+		}
 	}
 }
 
-// rest is called, with mu held, when a step or a run of the task has ended.
-func (n *node) rest(t *task) {
-	t.rested = time.Now()
-	if t.wanted && t.run == nil && !t.working {
-		t.wanted = false
-		n.lookBy(t.rested)
+// act starts the calls that are due, and returns when the next will be.
+func (n *node) act(now time.Time) time.Time {
+	if n.mustAdopt() && !n.reporting.busy && n.failure == nil {
+		n.reporting.by(now)
 	}
-	n.dropIfRemoved(t)
-	if len(n.queue) > 0 {
-		n.wake()
+	if !now.Before(n.reporting.next()) {
+		n.report(now)
+	}
+	if n.leaving() {
+		n.declaring.at = never
+	} else if !now.Before(n.declaring.next()) {
+		n.declare()
+	}
+	s, lookAt := n.nextScan()
+	if !now.Before(lookAt) {
+		n.look(s, now)
+		lookAt = never
+	}
+	return earliest(n.reporting.next(), n.declaring.next(), lookAt)
+}
+
+func (n *node) leaving() bool { return n.open.Err() != nil }
+
+// call does something slow on a goroutine of its own, and then has the loop run the function that it returns.
+func (n *node) call(do func() (then func())) { n.calls.Go(func() { n.post(do()) }) }
+
+// post has the loop run event, unless Run has returned.
+func (n *node) post(event func()) {
+	select {
+	case n.events <- event:
+	case <-n.life.Done():
 	}
 }
 
-func (n *node) dropIfRemoved(t *task) {
-	if t.removed && !t.working && t.run == nil {
-		delete(n.tasks, t.lock)
-		delete(n.numbered, t.number)
-	}
+// A timer says when to make a call, of which only one is under way at a time.
+type timer struct {
+	at   time.Time
+	busy bool
 }
+
+var never = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+func (t *timer) next() time.Time {
+	if t.busy {
+		return never
+	}
+	return t.at
+}
+
+// by brings the call forward.
+func (t *timer) by(at time.Time) { t.at = earliest(t.at, at) }
+
+// backOff puts off a call that has failed.
+func (t *timer) backOff() { t.at = time.Now().Add(wire.Jitter(time.Second)) }
+
+func earliest(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -28,6 +27,7 @@ type node struct {
 	// away is set while the node cannot follow the clock.
 	away atomic.Bool
 	pool *sql.DB
+	link link
 
 	mu     sync.Mutex
 	events []schedule.Event
@@ -43,16 +43,16 @@ func (f *fixture) start(jobs ...schedule.Job) *node {
 func (f *fixture) node(db *testdb.Database, options schedule.Options, jobs ...schedule.Job) *node {
 	f.t.Helper()
 	n := &node{f: f, result: make(chan error, 1)}
-	options.Logger = slog.New(slog.NewTextHandler(n, nil))
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.NewTextHandler(n, nil)))
 	if options.Observe == nil {
 		options.Observe = n.observe
 	}
 	options.Owner = fmt.Sprint("node-", len(f.nodes))
 	options.ShutdownTimeout = cmp.Or(options.ShutdownTimeout, -1)
-	n.pool = f.clocked(db)
+	n.pool = f.clocked(db, &n.link)
 	n.away.Store(true)
 	n.Scheduler = schedule.New(dblock.New(n.pool), options)
-	n.SetPace(200 * time.Millisecond)
+	n.SetPace(f.pace)
 	require.NoError(f.t, n.Replace(jobs...))
 	f.nodes = append(f.nodes, n)
 	return n

@@ -73,7 +73,8 @@ func TestObserverAndLogAreToldOfEachRun(t *testing.T) {
 	forced.TTL = shortTTL
 	n := f.start(hourly("good", nothing), hourly("bad", failing), forced)
 	f.setClock(1)
-	require.Equal(t, schedule.Event{Kind: schedule.Started, Key: key("forced"), Tick: at(1), Attempt: 1}, n.awaitEvent("forced", schedule.Started))
+	started := n.awaitEvent("forced", schedule.Started)
+	require.Equal(t, schedule.Event{Kind: schedule.Started, Key: key("forced"), Tick: at(1), Attempt: 1}, started)
 	f.call("proc_dm_force_unlock('t', 'forced')")
 
 	for _, want := range []schedule.Event{

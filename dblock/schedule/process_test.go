@@ -27,14 +27,15 @@ const (
 )
 
 func ledgerJob(expression string) schedule.Job {
-	return schedule.Job{Key: key("x"), Cron: expression, TTL: shortTTL, Attempts: 1000, Func: func(ctx context.Context, lease *dblock.Lease) error {
+	write := func(ctx context.Context, lease *dblock.Lease) error {
 		time.Sleep(lingering)
 		defer time.Sleep(lingering)
 		return lease.Finish(ctx, func(tx *sql.Tx) error {
 			defer time.Sleep(lingering)
 			return insertTick(lease)(tx)
 		})
-	}}
+	}
+	return schedule.Job{Key: key("x"), Cron: expression, TTL: shortTTL, Attempts: 1000, Func: write}
 }
 
 // nodeProcess runs a node until it is killed.

@@ -82,12 +82,13 @@ func TestCancelStopsTheRunAndExhaustsItsTick(t *testing.T) {
 		t.Run(state, func(t *testing.T) {
 			f := setUp(t)
 			cause, gate := make(chan error, 1), make(chan struct{})
-			n := f.node(f.app, schedule.Options{ShutdownTimeout: patience}, attempts(3, hourly("x", func(ctx context.Context, _ *dblock.Lease) error {
+			job := hourly("x", func(ctx context.Context, _ *dblock.Lease) error {
 				<-ctx.Done()
 				cause <- context.Cause(ctx)
 				_ = until(gate)(t.Context(), nil)
 				return ctx.Err()
-			}))).run()
+			})
+			n := f.node(f.app, schedule.Options{ShutdownTimeout: patience}, attempts(3, job)).run()
 			require.ErrorAs(t, f.fleet.Cancel(t.Context(), key("x"), "ann"), new(fleet.Refusal))
 			f.setClock(1)
 			n.awaitEvent("x", schedule.Started)

@@ -1,14 +1,13 @@
 package schedule
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
-	"github.com/mysqldblock/mysql-dblock/internal/wire"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet/decide"
 )
 
 const (
@@ -21,130 +20,117 @@ const (
 // contact is what the node has from its reports.
 type contact struct {
 	news fleet.News
-	// heard is when one was last answered, and failure what has gone wrong since.
-	heard   time.Time
-	failure error
-	// lastHeard is the last answer before the latest outage, which is over at sureAt.
-	lastHeard, sureAt time.Time
-	// jump is how far the database's clock has leapt, which makes the others seem silent until jumpEnds.
-	jump            time.Duration
-	jumpEnds        time.Time
-	reportedRunning int
+	// sent and heard are when the last one that was answered went and came back, and failure is what has gone wrong since.
+	sent, heard time.Time
+	failure     error
+	// gap is the database's time that the node has lately missed, by an outage or a leap of that clock.
+	// The others may seem silent for as long, and are excused until gapEnds.
+	gap     time.Duration
+	gapEnds time.Time
+	// sureAt is when the others have had time to be heard from after the latest outage.
+	sureAt time.Time
 }
+
+// clock is the database's time at a moment on this host. It is behind by as long as the answer took to come.
+func (c *contact) clock(t time.Time) int64 { return c.news.Now + t.Sub(c.heard).Milliseconds() }
+
+// clockAtMost is never before the database's time now.
+func (c *contact) clockAtMost() int64 { return c.news.Now + time.Since(c.sent).Milliseconds() + 2 } // two roundings down
+
+func (c *contact) away(now time.Time) bool { return c.failure != nil || now.Sub(c.heard) > outage }
 
 // unsure reports whether other nodes may be silent only because the database was away.
-// silence is then longer by that time, so that they keep their rank.
-func (c *contact) unsure() (unsure bool, silence time.Duration) {
-	now, silence := time.Now(), fleet.Silence+c.jump
-	switch {
-	case now.Before(c.sureAt):
-		return true, silence + now.Sub(c.lastHeard)
-	case c.failure != nil || now.Sub(c.heard) > outage:
-		return true, silence + now.Sub(c.heard)
+func (c *contact) unsure(now time.Time) bool { return c.away(now) || now.Before(c.sureAt) }
+
+// silence is how long another node may have gone without a report, and still decide.
+func (c *contact) silence() time.Duration { return fleet.Silence + c.gap }
+
+func (c *contact) answered(news fleet.News, sent, now time.Time) {
+	away, gap := c.away(now), time.Duration(news.Now-c.news.Now)*time.Millisecond
+	if c.news.Now == 0 {
+		gap = now.Sub(c.heard)
 	}
-	return false, silence
+	if away {
+		c.sureAt = now.Add(regroup)
+	}
+	if away || gap > outage {
+		c.gap, c.gapEnds = c.gap+max(gap, 0), now.Add(regroup)
+	} else if now.After(c.gapEnds) {
+		c.gap = 0
+	}
+	c.news, c.sent, c.heard, c.failure = news, sent, now, nil
 }
 
-func (n *node) health() error {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	switch silent := time.Since(n.heard); {
-	case n.failure != nil:
-		return n.failure
-	case n.news.Now == 0 || n.life.Err() != nil:
-		return errors.New("dblock: the scheduler has not reported yet, or has stopped")
+func (c *contact) health() error {
+	switch silent := time.Since(c.heard); {
+	case c.failure != nil:
+		return c.failure
 	case silent > outage:
 		return fmt.Errorf("dblock: the database has not accepted a report for %v", silent.Round(time.Second))
 	}
 	return nil
 }
 
-// join makes the first report, and waits for a database that is away.
-func (n *node) join() (joined bool, err error) {
-	for {
-		if err := n.report(n.open); err == nil {
-			return true, nil
-		} else if errors.Is(err, dblock.ErrNotInstalled) {
-			return false, err
-		} else if !n.backOff(n.open, err) {
-			n.leave() // in case the report arrived
-			return false, nil
+func (n *node) status() fleet.Report {
+	_, jobs := n.counts()
+	return fleet.Report{
+		Uptime: time.Since(n.started), Jobs: jobs, Running: len(n.running), Leaving: n.leaving(),
+		Silence: n.silence(), Checked: n.news.Checked,
+	}
+}
+
+// report says that the node is up. Jobs that have changed are declared after
+// one, since their rank must be above that of every declaration that it shows.
+func (n *node) report(now time.Time) {
+	n.reporting = timer{at: now.Add(n.pace), busy: true}
+	status, wasDeclared := n.status(), n.declared()
+	var edit *edit
+	if n.mustAdopt() {
+		edit = n.latestEdit()
+	}
+	n.call(func() func() {
+		news, err := n.member.Report(n.life, status)
+		return func() {
+			n.reporting.busy = false
+			if err != nil {
+				n.reportFailed(err)
+			} else {
+				n.reported(news, now, wasDeclared, edit)
+			}
+			contact := n.contact
+			n.published.Store(&contact)
 		}
-	}
+	})
+	n.renewRemoved()
 }
 
-func (n *node) keepReporting() {
-	for wire.Sleep(n.life, n.pace) {
-		for err := n.report(n.life); err != nil && n.backOff(n.life, err); {
-			err = n.report(n.life)
-		}
-		n.renewRemoved()
+func (n *node) reportFailed(err error) {
+	if n.failure = err; n.news.Now == 0 && errors.Is(err, dblock.ErrNotInstalled) {
+		n.result = err
+		return
 	}
+	n.reporting.backOff()
+	n.complain(callFailed, err)
 }
 
-// leave says that the node is no longer live. Failing is no harm: the others find out by its silence.
-func (n *node) leave() {
-	ctx, cancel := context.WithTimeout(n.life, wire.Moment)
-	defer cancel()
-	_ = n.report(ctx)
-}
-
-func (n *node) report(ctx context.Context) error {
-	n.mu.Lock()
-	_, silence := n.unsure()
-	rank := n.rank
-	n.Scheduler.mu.Lock()
-	report := fleet.Report{
-		Uptime: time.Since(n.started), Jobs: len(n.entries), Running: n.running, Leaving: n.open.Err() != nil, Silence: silence, Checked: n.news.Checked,
+func (n *node) reported(news fleet.News, sent time.Time, wasDeclared bool, edit *edit) {
+	now, before := time.Now(), n.news
+	if !n.reviewing() {
+		n.reviewed = before.Now
 	}
-	n.Scheduler.mu.Unlock()
-	n.mu.Unlock()
-
-	sent := time.Now()
-	news, err := n.member.Report(ctx, report)
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if err != nil {
-		n.failure = err
-		return err
+	n.answered(news, sent, now)
+	// After a gap another node may have taken this one for gone, and its write can come after this one's first review.
+	if news.Fleet != before.Fleet || n.gap > 0 {
+		n.startReview(now)
 	}
-	now := time.Now()
-	away := n.failure != nil || now.Sub(n.heard) > outage
-	if away && !now.Before(n.sureAt) {
-		n.lastHeard = n.heard
+	if news.OldestWake != decide.None {
+		n.floor = min(n.floor, news.OldestWake)
 	}
-	if away {
-		n.sureAt = now.Add(regroup)
+	// The node was silent for minutes, or the database was restored, or someone deleted rows.
+	if wasDeclared && (news.Declared < n.rank || news.Found < n.countJobs(before.Checked, news.Checked)) {
+		n.declareAgain(now)
 	}
-	if leap := time.Duration(news.Now-n.news.Now)*time.Millisecond - now.Sub(n.heard); n.news.Now != 0 && leap > outage {
-		n.jump, n.jumpEnds = n.jump+leap, now.Add(regroup)
-	} else if now.After(n.jumpEnds) {
-		n.jump = 0
-	}
-	// Another node may have taken this one for gone, and its write can come after this one's first review.
-	if now.Before(n.sureAt) || news.Fleet != n.news.Fleet {
-		n.reviews++
-	}
-	// The node was silent for a day, or the database was restored, or someone deleted a lock's row.
-	if news.Declared < rank || news.Missing > 0 {
-		n.declared = -1
-	}
-	n.news, n.clock, n.heard, n.failure, n.reportedRunning = news, clock{news.Now, now, now.Sub(sent)}, now, nil, report.Running
-	n.lookBy(now)
-	return nil
-}
-
-// renewRemoved brings a cancel to the runs of jobs that the node no longer has, and so no longer looks at.
-func (n *node) renewRemoved() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, t := range n.removedRuns {
-		if run := t.run; run != nil && t.removed && !run.returned {
-			go func() {
-				ctx, cancel := context.WithTimeout(n.life, n.pace)
-				defer cancel()
-				_ = run.lease.Renew(ctx) // the lease's own renewals report what is wrong
-			}()
-		}
+	if edit != nil {
+		n.adopt(edit, now)
 	}
 }

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"sync"
 	"time"
 	"unicode/utf8"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/bridge"
 	"github.com/mysqldblock/mysql-dblock/internal/timeline"
+	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 const (
@@ -40,25 +40,36 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		return fmt.Errorf("%w: the scheduler has already been run", dblock.ErrInvalid)
 	}
 	defer bridge.Pool(s.locks).Reserve(ctx, timeline.Of(dblock.DefaultTTL))()
-
-	if joined, err := n.join(); !joined {
-		return err
-	}
-	var loops sync.WaitGroup
-	defer loops.Wait()
+	defer n.calls.Wait()
 	defer end()
-	loops.Go(n.keepReporting)
-	loops.Go(n.loop)
-	<-ctx.Done()
 
-	var leaving sync.WaitGroup
-	leaving.Go(n.leave)
-	n.await(cmp.Or(s.options.ShutdownTimeout, defaultShutdownTimeout), func() bool { return n.running == 0 })
+	if n.loop(ctx, func() bool { return n.result != nil }); n.result != nil {
+		return n.result
+	}
+	n.reporting.by(time.Now())
+	finishing, cancel := context.WithTimeout(life, cmp.Or(s.options.ShutdownTimeout, defaultShutdownTimeout))
+	defer cancel()
+	n.loop(finishing, func() bool { return len(n.running) == 0 })
 	cancelWork(ErrShutdown)
+
 	// A claim that is under way gets that time too, so that its grants can be handed back.
-	n.await(stopTime, func() bool { return n.running == 0 && n.working == 0 })
-	leaving.Wait()
-	return n.left()
+	stopping, cancel := context.WithTimeout(life, stopTime)
+	defer cancel()
+	n.loop(stopping, func() bool { return len(n.running)+len(n.claiming)+len(n.blocked) == 0 })
+	if len(n.running) > 0 {
+		n.result = ErrShutdown
+	}
+	n.leave()
+	s.notices.flush(finishing)
+	s.notices.flush(stopping)
+	return n.result
+}
+
+// leave makes the node's last report. Failing is no harm: the others find out by its silence.
+func (n *node) leave() {
+	ctx, cancel := context.WithTimeout(n.life, wire.Moment)
+	defer cancel()
+	_, _ = n.member.Report(ctx, n.status())
 }
 
 // checkSetup refuses now what would otherwise fail at every tick, the first of which may be a day away.
@@ -70,30 +81,4 @@ func (s *Scheduler) checkSetup() error {
 		return fmt.Errorf("%w: the scheduler's MaxJobs is %d: give 1 or more, or 0 for no limit", dblock.ErrInvalid, s.options.MaxJobs)
 	}
 	return bridge.Pool(s.locks).CheckSize()
-}
-
-// await returns when done, which is called with the node locked, or after limit.
-func (n *node) await(limit time.Duration, done func() bool) {
-	for deadline := time.Now().Add(limit); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		n.mu.Lock()
-		finished := done()
-		n.mu.Unlock()
-		if finished {
-			return
-		}
-	}
-}
-
-// left is Run's result. It corrects the count of runs that the node's first farewell gave.
-func (n *node) left() error {
-	n.mu.Lock()
-	cutShort, changed := n.running > 0 || n.cutShort, n.running != n.reportedRunning
-	n.mu.Unlock()
-	if changed {
-		n.leave()
-	}
-	if cutShort {
-		return ErrShutdown
-	}
-	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,7 +32,9 @@ var (
 type Options struct {
 	// Logger gets a record of each run, skipped tick and database failure. The default is [slog.Default].
 	Logger *slog.Logger
-	// Observe is called with each event, for several jobs at once. The job's schedule waits for it.
+	// Observe is called with each event: in order for one job, and for several jobs at once. If it or
+	// Logger is slow, a run waits up to a second for its Started event, and nothing else waits.
+	// A job's events are dropped, and counted in the log, while 100 of them are waiting.
 	Observe func(Event)
 	// ShutdownTimeout is how long running jobs may go on after Run's context ends.
 	// The default is 30 seconds, and a negative value means no time at all.
@@ -48,12 +51,14 @@ type Options struct {
 type Scheduler struct {
 	locks   *dblock.Client
 	options Options
-	// pace is the time between reports, and the longest between two looks at the jobs.
-	pace       time.Duration
-	created    time.Time
+	// pace is the time between reports, which that between looks is in proportion to.
+	pace    time.Duration
+	notices notices
+	// complained is the second of the last complaint.
 	complained atomic.Int64
-	// node is set by Run.
-	node atomic.Pointer[node]
+	// node is set by Run, and published after each of its reports.
+	node      atomic.Pointer[node]
+	published atomic.Pointer[contact]
 	// poke wakes the node's loop.
 	poke chan struct{}
 
@@ -66,13 +71,13 @@ type Scheduler struct {
 // New returns a scheduler with no jobs.
 func New(locks *dblock.Client, options Options) *Scheduler {
 	return &Scheduler{
-		locks: locks, options: options, pace: fleet.ReportEvery, created: time.Now(),
+		locks: locks, options: options, pace: fleet.ReportEvery, notices: notices{waiting: map[dblock.Key]*queue{}},
 		poke: make(chan struct{}, 1), entries: map[string]*entry{},
 	}
 }
 
-// Add adds a job, before or during Run. A job that is wrong, never fires or has
-// another's lock gets an error that wraps [dblock.ErrInvalid].
+// Add adds a job, before or during Run. A job that is wrong or has another's lock gets an error
+// that wraps [dblock.ErrInvalid]. One whose ticks are all in the past may yet have one to run, and gets a warning in the log.
 func (s *Scheduler) Add(job Job) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -122,6 +127,24 @@ func (s *Scheduler) entry(lock string) *entry {
 	return s.entries[lock]
 }
 
+// An edit is the scheduler's entries as they were after so many changes.
+type edit struct {
+	number  int
+	entries map[string]*entry
+}
+
+func (s *Scheduler) latestEdit() *edit {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return &edit{s.edits, maps.Clone(s.entries)}
+}
+
+func (s *Scheduler) counts() (edits, jobs int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.edits, len(s.entries)
+}
+
 func (s *Scheduler) wake() {
 	select {
 	case s.poke <- struct{}{}:
@@ -132,8 +155,8 @@ func (s *Scheduler) wake() {
 // Health returns an error unless the database has accepted the node's latest
 // report, which is a write that Run makes every five seconds.
 func (s *Scheduler) Health() error {
-	if n := s.node.Load(); n != nil {
-		return n.health()
+	if c := s.published.Load(); c != nil && s.node.Load().life.Err() == nil {
+		return c.health()
 	}
-	return errors.New("dblock: the scheduler is not running")
+	return errors.New("dblock: the scheduler has not reported yet, or is not running")
 }

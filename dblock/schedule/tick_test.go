@@ -83,7 +83,8 @@ func TestJobsSpreadOverNodesWithSmallPools(t *testing.T) {
 		// Nodes learn of a leap one by one, and the first would have a tick that it has passed to itself.
 		f.setClock(float64(hour) - time.Second.Hours())
 		f.await("every job to run", func() bool {
-			return f.store.Value("SELECT COUNT(*) FROM config_log_quartz WHERE last_tick_ms = ? AND tick_succeeded", at(float64(hour)).UnixMilli()) == "150"
+			const succeeded = "SELECT COUNT(*) FROM config_log_quartz WHERE last_tick_ms = ? AND tick_succeeded"
+			return f.store.Value(succeeded, at(float64(hour)).UnixMilli()) == "150"
 		})
 		require.EqualValues(t, 150*hour, calls.Load())
 		for _, run := range f.call("proc_dm_history(NULL, NULL, NULL)") {

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"math/rand/v2"
 	"runtime/debug"
 	"slices"
@@ -11,11 +12,9 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/bridge"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet/decide"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
-
-// patience is how long a call is tried before its failure is reported.
-const patience = 3 * time.Second
 
 // Version is the release that nodes report. The command sets it if its build names one.
 var Version = moduleVersion()
@@ -72,23 +71,24 @@ type Report struct {
 // News is the answer to a [Report].
 type News struct {
 	Now int64
-	// Declared is the rank of this node's last declaration, or 0 if the database has none, and Latest that of anyone's.
+	// Declared is the rank of this node's last declaration, or less if the database has lost it, and Latest that of anyone's.
 	Declared, Latest int64
-	// Live counts the live nodes, among which this one has a Place, from 0.
-	Live, Place int
+	// Peers counts the live nodes that seem to have the same jobs, among which this one has a Place, from 0.
+	Peers, Place int
 	// Fleet changes whenever who decides may have.
 	Fleet int64
-	// Missing counts the jobs whose rows were deleted, among a few up to the number Checked. Reports take all in turn.
-	Checked, Missing int64
+	// Each report checks a few more of the node's jobs: up to the number Checked, or to the last if that is 0.
+	// Found counts those that are declared and have a row, and OldestWake is their earliest Wake, or None.
+	Checked, Found, OldestWake int64
 }
 
 // Report says that the node is up.
 func (m *Member) Report(ctx context.Context, r Report) (News, error) {
 	call := wire.NewCall("proc_dm_node_report", wire.Number(m.id), wire.Text(m.owner), wire.Text(Version), wire.Millis(r.Uptime),
 		wire.Number(int64(r.Jobs)), wire.Number(int64(r.Running)), boolean(r.Leaving), wire.Millis(r.Silence), wire.Number(r.Checked))
-	news, _, err := wire.QueryRow(ctx, m.pool, call, wire.Policy{Row: "dblock_nodes", Kind: wire.Priority, RetryFor: patience},
+	news, _, err := wire.QueryRow(ctx, m.pool, call, wire.Policy{Row: "dblock_nodes", Kind: wire.Priority, RetryFor: retryFor},
 		func(r wire.Row) (n News, err error) {
-			err = r.Scan(&n.Now, &n.Declared, &n.Latest, &n.Live, &n.Fleet, &n.Checked, &n.Missing, &n.Place)
+			err = r.Scan(&n.Now, &n.Declared, &n.Latest, &n.Peers, &n.Fleet, &n.Checked, new(any), &n.Place, &n.Found, orNone(&n.OldestWake))
 			return n, err
 		})
 	return news, err
@@ -96,51 +96,52 @@ func (m *Member) Report(ctx context.Context, r Report) (News, error) {
 
 // A Declaration says that a node has a job.
 type Declaration struct {
-	Key  dblock.Key
-	Spec Spec
+	Key dblock.Key
 	// Job is the node's number for it. Of the nodes that have it, that with the highest Rank decides.
-	Job, Since, Rank int64
+	Job, Since, Rank, Digest int64
+	// Done is set once the database has it.
+	Done bool
 }
 
-// Declare adds or renews jobs, and withdraws those whose rank is below oldest.
-// latest is the rank of this declaration. It returns how many jobs the node then has.
+// Declare adds or renews jobs, and withdraws those whose rank is below oldest. latest is the rank of this
+// declaration. It returns how many jobs the node then has. A job whose row is locked is left for another time.
 func (m *Member) Declare(ctx context.Context, jobs []Declaration, oldest, latest int64) (int, error) {
-	for ; len(jobs) > MaxBatch; jobs = jobs[MaxBatch:] {
-		if _, err := m.declare(ctx, jobs[:MaxBatch], wire.Number(m.id), wire.Null, wire.Null); err != nil {
+	for b := range slices.Chunk(jobs, MaxBatch) {
+		if err := m.declareUnlocked(ctx, b); err != nil {
 			return 0, err
 		}
 	}
-	return m.declare(ctx, jobs, wire.Number(m.id), wire.Number(oldest), wire.Number(latest))
+	return m.declare(ctx, nil, wire.Number(m.id), wire.Number(oldest), wire.Number(latest))
+}
+
+// declareUnlocked takes the jobs one by one if together they meet a locked row.
+func (m *Member) declareUnlocked(ctx context.Context, jobs []Declaration) error {
+	_, err := m.declare(ctx, jobs, wire.Number(m.id), wire.Null, wire.Null)
+	for i := range jobs {
+		jobs[i].Done = err == nil
+	}
+	if !errors.Is(err, wire.ErrRowWait) {
+		return err
+	}
+	for i := 0; i < len(jobs) && len(jobs) > 1; i++ {
+		if err := m.declareUnlocked(ctx, jobs[i:i+1]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Store) declare(ctx context.Context, b batch[Declaration], node, oldest, latest wire.Arg) (int, error) {
 	call := b.call("proc_dm_node_declare", func(d Declaration) dblock.Key { return d.Key },
 		b.numbers(func(d Declaration) int64 { return d.Job }), b.numbers(func(d Declaration) int64 { return d.Since }),
-		b.numbers(func(d Declaration) int64 { return d.Rank }), b.numbers(func(d Declaration) int64 { return d.Spec.digest }),
+		b.numbers(func(d Declaration) int64 { return d.Rank }), b.numbers(func(d Declaration) int64 { return d.Digest }),
 		node, oldest, latest)
-	jobs, _, err := wire.QueryRow(ctx, s.pool, call, wire.Policy{Row: "dblock_node_jobs", RetryFor: patience},
+	jobs, _, err := wire.QueryRow(ctx, s.pool, call, wire.Policy{Row: "dblock_node_jobs", FailOnStall: true, RetryFor: retryFor},
 		func(r wire.Row) (n sql.NullInt64, err error) {
 			err = r.Scan(&n)
 			return n, err
 		})
 	return int(jobs.Int64), err
-}
-
-// Look returns the rows of the node's jobs that need it now and of the next that will, and when it asked.
-// With review, it adds those whose plan the node should make its own.
-func (m *Member) Look(ctx context.Context, review bool, silence time.Duration) ([]Row, time.Time, error) {
-	// A cancel must get through though the jobs have filled the pool.
-	return m.look(ctx, wire.Policy{Kind: wire.Priority, RetryFor: patience}, wire.Null, wire.Null, wire.Number(m.id), boolean(review), wire.Millis(silence))
-}
-
-func (s *Store) look(ctx context.Context, policy wire.Policy, args ...wire.Arg) ([]Row, time.Time, error) {
-	stored, result, err := wire.Query(ctx, s.pool, wire.NewCall("proc_dm_node_look", args...), policy, readRow)
-	rows, known := make([]Row, len(stored)), plans{}
-	for i, r := range stored {
-		r.plan, r.unreadable = known.read(r.planText)
-		rows[i] = r.Row
-	}
-	return rows, result.Sent, err
 }
 
 func boolean(b bool) wire.Arg {
@@ -152,7 +153,7 @@ func boolean(b bool) wire.Arg {
 
 // orNull is t as an argument, where None and Never are NULL.
 func orNull(t int64) wire.Arg {
-	if t == None || t == Never {
+	if t == decide.None || t == decide.Never {
 		return wire.Null
 	}
 	return wire.Number(t)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/bridge"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet/decide"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
@@ -85,8 +86,24 @@ func (s *Store) CheckRerun(ctx context.Context, key dblock.Key, tick time.Time) 
 	switch {
 	case err != nil || found:
 		return err
-	case tick.UnixMilli() < newHistory(runs).from:
+	case tick.UnixMilli() < newHistory(runs).From:
 		return RefusalFor("too-old", key, tick)
 	}
 	return RefusalFor("unknown", key, tick)
+}
+
+// newHistory reads all of a lock's runs, which are newest first.
+func newHistory(runs []dblock.Run) *decide.History {
+	const kept = 1000
+	h := &decide.History{Ran: map[int64]bool{}, From: decide.Never}
+	for _, run := range runs {
+		if !run.Tick.IsZero() {
+			h.From = run.Tick.UnixMilli()
+			h.Ran[h.From] = true
+		}
+	}
+	if len(runs) < kept {
+		h.From = 0
+	}
+	return h
 }

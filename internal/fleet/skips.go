@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet/decide"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
@@ -14,7 +15,7 @@ type Skip struct {
 	Key         dblock.Key
 	First, Last time.Time
 	Count       int64
-	// Reason is NoNode, Held, Paused or Late.
+	// Reason is "no-node", "held", "paused" or "late".
 	Reason string
 
 	timetable string
@@ -25,14 +26,14 @@ func (s Skip) Has(t time.Time) bool {
 	if !t.After(s.First) || !t.Before(s.Last) {
 		return t.Equal(s.First) || t.Equal(s.Last)
 	}
-	return record{timetable: s.timetable}.periods().prev(t.UnixMilli()) == t.UnixMilli()
+	return decide.ReadTimetable(s.timetable).Prev(t.UnixMilli()) == t.UnixMilli()
 }
 
 // Latest returns the last n of the skipped ticks, newest first.
 func (s Skip) Latest(n int) (ticks []time.Time) {
-	timetable := record{timetable: s.timetable}.periods()
-	for tick := s.Last.UnixMilli(); len(ticks) < n && tick >= s.First.UnixMilli(); tick = timetable.prev(tick - 1) {
-		ticks = append(ticks, instant(tick))
+	timetable := decide.ReadTimetable(s.timetable)
+	for tick := s.Last.UnixMilli(); len(ticks) < n && tick >= s.First.UnixMilli(); tick = timetable.Prev(tick - 1) {
+		ticks = append(ticks, decide.Instant(tick))
 	}
 	return ticks
 }
@@ -58,3 +59,13 @@ func Matching(procedure string, match dblock.Key, more ...wire.Arg) wire.Call {
 
 // Limit is the most rows to return, where 0 stands for all.
 func Limit(rows int) wire.Arg { return orNull(noneFor(0, int64(rows))) }
+
+// NextTick returns the first tick after t of a stored plan, or the zero Time if there is none.
+// ok is false if this host cannot read the plan.
+func NextTick(planText string, t time.Time) (next time.Time, ok bool) {
+	plan, _ := decide.ReadPlan(planText)
+	if plan == nil {
+		return time.Time{}, false
+	}
+	return decide.Instant(plan.Timetable.Next(t.UnixMilli())), true
+}

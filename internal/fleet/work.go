@@ -4,26 +4,35 @@ import (
 	"context"
 	"database/sql"
 	"math/rand/v2"
-	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet/decide"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
-// Work is a [Step] for one job, and what came of it.
+// Work is a step for one job, and what came of it.
 type Work struct {
 	Key dblock.Key
-	TTL time.Duration
-	Step
+	// Step is what was decided from Row and View.
+	decide.Step
+	Row  Row
+	View decide.View
 
-	// Written is set once the books are known to have been written.
+	// Written is set once the job's state is known to have been written.
 	Written bool
 	// Grant is set if a run was granted, and Granted is the database's time when it answered.
 	Grant   *wire.Grant
 	Granted int64
 	// InDoubt is set if a run may have been granted, or may yet be, though there is no Grant. Hand the request back.
 	InDoubt bool
+}
+
+// NewWork decides what to do about a job.
+func NewWork(key dblock.Key, row Row, view decide.View) Work {
+	return Work{Key: key, Step: decide.Decide(row.Row, view), Row: row, View: view}
 }
 
 func workKey(w *Work) dblock.Key { return w.Key }
@@ -36,7 +45,7 @@ func (m *Member) Do(ctx context.Context, work []*Work, request string) error {
 	var claims batch[*Work]
 	for _, w := range work {
 		switch {
-		case w.write != nil && !w.Written:
+		case w.Write != nil && !w.Written:
 		case w.Claim != nil:
 			claims = append(claims, w)
 		case w.Triggered:
@@ -51,21 +60,21 @@ func (m *Member) Do(ctx context.Context, work []*Work, request string) error {
 	return m.claim(ctx, claims, request)
 }
 
-// write brings the books up to date.
+// write brings the jobs' states up to date.
 func (s *Store) write(ctx context.Context, work []*Work) error {
 	var b batch[*Work]
 	for _, w := range work {
-		if w.needsHistory {
+		if w.NeedsHistory {
 			// The row was read first, so the history has every run up to its last tick.
 			runs, err := s.locks.History(ctx, w.Key, 0)
 			if err != nil {
 				return err
 			}
-			w.view.history = newHistory(runs)
-			w.Step = Decide(w.row, w.view)
-			w.Claim, w.Triggered, w.More = nil, false, true // the node has set no room aside for a run
+			w.View.History = newHistory(runs)
+			w.Step = decide.Decide(w.Row.Row, w.View)
+			w.Postpone() // the node has set no room aside for a run
 		}
-		if w.write != nil {
+		if w.Write != nil {
 			b = append(b, w)
 		}
 	}
@@ -75,36 +84,51 @@ func (s *Store) write(ctx context.Context, work []*Work) error {
 
 	// A revision of its own tells this write from another node's.
 	revision := rand.Int64N(1 << 62)
-	saw := func(field func(*Row) int64) wire.Arg { return b.numbers(func(w *Work) int64 { return field(&w.row) }) }
-	number := func(field func(*books) int64) wire.Arg {
-		return b.numbers(func(w *Work) int64 { return field(w.write) })
-	}
 	call := b.call("proc_dm_node_account", workKey,
-		saw(func(r *Row) int64 { return r.revision }), saw(func(r *Row) int64 { return r.lastTick }), saw(func(r *Row) int64 { return r.attempts }),
+		b.numbers(func(w *Work) int64 { return w.Row.revision }),
+		b.numbers(func(w *Work) int64 { return w.Row.LastTick }),
+		b.numbers(func(w *Work) int64 { return w.Row.Attempts }),
 		wire.Number(revision),
-		b.texts(func(w *Work) string { return w.write.plan.Timetable.current().Cron }),
-		b.texts(func(w *Work) string { return w.write.plan.Timetable.current().Zone }),
-		number(func(b *books) int64 { return noneFor(0, b.plan.MaxLate) }),
-		b.blobs(func(w *Work) string { return encode(w.write.plan) }),
-		number(func(b *books) int64 { return b.decider }), number(func(b *books) int64 { return b.accounted }),
-		number(func(b *books) int64 { return noneFor(Never, b.next) }), number(func(b *books) int64 { return b.wake }),
-		number(func(b *books) int64 { return b.maxAttempts }),
-		b.blobs(func(w *Work) string { return triggerList(w.write.triggers) }),
-		number(func(b *books) int64 { return b.skip.number }), number(func(b *books) int64 { return b.skip.first }),
-		number(func(b *books) int64 { return b.skip.last }), number(func(b *books) int64 { return max(b.skip.count, 0) }),
-		b.texts(func(w *Work) string { return w.write.skip.reason }),
-		b.blobs(func(w *Work) string { return w.write.skip.timetable }))
-	written, _, err := wire.Query(ctx, s.pool, call, wire.Policy{Row: b[0].Key.String(), FailOnStall: true, RetryFor: patience}, place)
+		b.texts(func(w *Work) string { return w.Write.Plan.Timetable.Current().Cron }),
+		b.texts(func(w *Work) string { return w.Write.Plan.Timetable.Current().Zone }),
+		b.numbers(func(w *Work) int64 { return noneFor(0, w.Write.Plan.MaxLate) }),
+		b.blobs(func(w *Work) string { return w.Write.Plan.String() }),
+		b.numbers(func(w *Work) int64 { return w.Write.Decider }),
+		b.numbers(func(w *Work) int64 { return w.Write.Accounted }),
+		b.numbers(func(w *Work) int64 { return noneFor(decide.Never, w.Write.Next) }),
+		b.numbers(func(w *Work) int64 { return w.Write.Wake }),
+		b.numbers(func(w *Work) int64 { return w.Write.MaxAttempts }),
+		b.blobs(func(w *Work) string { return triggerList(w.Write.Triggers) }),
+		b.numbers(func(w *Work) int64 { return w.Write.Skip.Number }),
+		b.numbers(func(w *Work) int64 { return w.Write.Skip.First }),
+		b.numbers(func(w *Work) int64 { return w.Write.Skip.Last }),
+		b.numbers(func(w *Work) int64 { return max(w.Write.Skip.Count, 0) }),
+		b.texts(func(w *Work) string { return w.Write.Skip.Reason }),
+		b.blobs(func(w *Work) string { return w.Write.Skip.Timetable }))
+	written, _, err := wire.Query(ctx, s.pool, call, wire.Policy{Row: b[0].Key.String(), FailOnStall: true, RetryFor: retryFor}, place)
 	for _, n := range written {
 		w := b[n]
-		w.Written, w.row.revision, w.row.books = true, revision, *w.write
+		w.Written, w.Row.revision, w.Row.State = true, revision, *w.Write
 	}
 	return err
 }
 
+// Postpone leaves the step's run, if it has one, for another step.
+func (w *Work) Postpone() {
+	w.More = w.More || w.Begins()
+	w.Claim, w.Triggered = nil, false
+}
+
+func triggerList(triggers []int64) (list string) {
+	for _, tick := range triggers {
+		list += strings.Replace(strconv.FormatInt(tick, 10), "-1", "now", 1) + ","
+	}
+	return list
+}
+
 func noneFor(absent, n int64) int64 {
 	if n == absent {
-		return None
+		return decide.None
 	}
 	return n
 }
@@ -125,9 +149,11 @@ func (w *Work) accept(g granted, request string, sent time.Time) {
 	}
 }
 
+type grantReader = func(wire.Row) (granted, error)
+
 // ask makes a call that may grant runs for the work.
-func (m *Member) ask(ctx context.Context, work []*Work, call wire.Call, read func(wire.Row) (granted, error)) ([]granted, time.Time, error) {
-	policy := wire.Policy{Row: work[0].Key.String(), FailOnStall: true, RetryFor: patience}
+func (m *Member) ask(ctx context.Context, work []*Work, call wire.Call, read grantReader) ([]granted, time.Time, error) {
+	policy := wire.Policy{Row: work[0].Key.String(), FailOnStall: true, RetryFor: retryFor}
 	answers, result, err := wire.Query(ctx, m.pool, call, policy, read)
 	for _, w := range work {
 		// An answer shows what earlier tries were granted, unless one is still under way. An error can follow a grant.
@@ -138,12 +164,13 @@ func (m *Member) ask(ctx context.Context, work []*Work, call wire.Call, read fun
 
 func (m *Member) claim(ctx context.Context, b batch[*Work], request string) error {
 	call := b.call("proc_dm_node_claim", workKey,
-		b.numbers(func(w *Work) int64 { return w.row.Token }), b.numbers(func(w *Work) int64 { return w.row.outcome }),
-		b.numbers(func(w *Work) int64 { return w.row.revision }), b.numbers(func(w *Work) int64 { return w.Claim.Tick }),
+		b.numbers(func(w *Work) int64 { return w.Row.Token }), b.numbers(func(w *Work) int64 { return w.Row.outcome }),
+		b.numbers(func(w *Work) int64 { return w.Row.revision }), b.numbers(func(w *Work) int64 { return w.Claim.Tick }),
 		b.numbers(func(w *Work) int64 { return w.Claim.Attempt }),
 		b.numbers(func(w *Work) int64 { return w.Claim.Attempts }),
-		b.numbers(func(w *Work) int64 { return int64((w.TTL + time.Millisecond - 1) / time.Millisecond) }),
-		b.numbers(func(w *Work) int64 { return noneFor(Never, w.Claim.Next) }), b.numbers(func(w *Work) int64 { return w.Claim.wake }),
+		b.numbers(func(w *Work) int64 { return w.View.TTL }),
+		b.numbers(func(w *Work) int64 { return noneFor(decide.Never, w.Claim.Next) }),
+		b.numbers(func(w *Work) int64 { return w.Claim.Wake }),
 		wire.Text(m.owner), wire.Text(request))
 	grants, sent, err := m.ask(ctx, b, call, func(r wire.Row) (g granted, err error) {
 		err = r.Scan(&g.n, &g.token, &g.expires, &g.now)
@@ -159,15 +186,15 @@ func (m *Member) claim(ctx context.Context, b batch[*Work], request string) erro
 
 // takeTrigger begins the first trigger that waits, or drops it if its tick cannot be run again.
 func (m *Member) takeTrigger(ctx context.Context, w *Work, request string) error {
-	tick := w.row.triggers[0]
-	if tick != None {
-		if err := m.CheckRerun(ctx, w.Key, instant(tick)); isRefusal(err) {
+	tick := w.Row.Triggers[0]
+	if tick != decide.None {
+		if err := m.CheckRerun(ctx, w.Key, decide.Instant(tick)); isRefusal(err) {
 			return m.dropTrigger(ctx, w)
 		} else if err != nil {
 			return err
 		}
 	}
-	call := rerunCall(w.Key, tick, wire.Millis(w.TTL), wire.Text(m.owner), wire.Text(request), true)
+	call := rerunCall(w.Key, tick, wire.Number(w.View.TTL), wire.Text(m.owner), wire.Text(request), true)
 	answers, sent, err := m.ask(ctx, []*Work{w}, call, func(r wire.Row) (g granted, err error) {
 		err = r.Scan(&g.status, &g.token, &g.expires, new(any), &g.now, &g.attempt, &g.tick)
 		return g, err
@@ -184,15 +211,15 @@ func (m *Member) takeTrigger(ctx context.Context, w *Work, request string) error
 }
 
 func (m *Member) dropTrigger(ctx context.Context, w *Work) error {
-	books := w.row.books
-	books.triggers = slices.Clone(books.triggers[1:])
-	return m.write(ctx, []*Work{{Key: w.Key, Step: Step{row: w.row, write: &books}}})
+	state := w.Row.State
+	state.Triggers = state.Triggers[1:]
+	return m.write(ctx, []*Work{{Key: w.Key, Row: w.Row, Step: decide.Step{Write: &state}}})
 }
 
 // HandBack withdraws a request for one job, and waits for the job's row until ctx ends.
 func (m *Member) HandBack(ctx context.Context, key dblock.Key, request string) error {
 	// Few calls may wait for long, so one whose row is free does not queue with them.
-	policy := wire.Policy{Row: key.String(), FailOnStall: true, RetryFor: patience}
+	policy := wire.Policy{Row: key.String(), FailOnStall: true, RetryFor: retryFor}
 	call, ignore := Matching("proc_dm_hand_back", key, wire.Text(request)), func(wire.Row) (any, error) { return nil, nil }
 	_, _, err := wire.Query(ctx, m.pool, call, policy, ignore)
 	if err != nil {
@@ -215,7 +242,7 @@ func (m *Member) End(ctx context.Context, runs []Ending, alone bool) (released [
 	b := batch[Ending](runs)
 	policy := wire.Policy{Row: b[0].Key.String(), Kind: wire.Priority}
 	if !alone {
-		policy.FailOnStall, policy.RetryFor = true, patience
+		policy.FailOnStall, policy.RetryFor = true, retryFor
 	}
 	call := b.call("proc_dm_node_end", func(e Ending) dblock.Key { return e.Key },
 		b.numbers(func(e Ending) int64 { return e.Token }), b.numbers(func(e Ending) int64 { return e.Ended }))

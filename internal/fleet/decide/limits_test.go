@@ -1,4 +1,4 @@
-package fleet
+package decide
 
 import (
 	"testing"
@@ -29,18 +29,19 @@ func TestMissedAllGoesBackAThousandTicksThatWereNotPaused(t *testing.T) {
 	w.nodeComesAfter(403)
 
 	counts := map[string]int{}
-	for _, fate := range w.fates(nil) {
-		counts[fate]++
+	for _, outcome := range w.outcomes() {
+		counts[outcome]++
 	}
 	require.Equal(t, map[string]int{Late: 3, Paused: 50, begun: 1000}, counts)
-	require.Equal(t, hour+3*minute, w.records[0].last)
+	require.Equal(t, hour+3*minute, w.records[0].Last)
 }
 
 func TestLongGapIsOneRecordWithItsWholeCount(t *testing.T) {
 	w := everyMinute(t, MissedLatest)
-	w.nodeComesAfter(maxWalk + 7)
+	const year = 365 * 24 * 60
+	w.nodeComesAfter(year)
 	require.Len(t, w.records, 1)
-	require.EqualValues(t, maxWalk+6, w.records[0].count)
+	require.EqualValues(t, year-1, w.records[0].Count)
 	require.Len(t, w.runs, 1)
 }
 
@@ -50,9 +51,10 @@ func TestTickWhoseRunHasLeftTheHistoryIsNotRecordedAsSkipped(t *testing.T) {
 	for i := range int64(1200) {
 		if w.advance(w.row.Now + minute); i != missed {
 			require.True(t, w.begin(w.row.Now-second, 0))
+			w.end(true)
 		}
 	}
 	w.nodeComesAfter(0)
 	require.Len(t, w.records, 1)
-	require.Equal(t, []int64{hour + (missed+1)*minute, 1}, []int64{w.records[0].first, w.records[0].count})
+	require.Equal(t, []int64{hour + (missed+1)*minute, 1}, []int64{w.records[0].First, w.records[0].Count})
 }

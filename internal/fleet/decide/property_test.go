@@ -1,4 +1,4 @@
-package fleet
+package decide
 
 import (
 	"testing"
@@ -18,7 +18,10 @@ var (
 	expressions = []string{"* * * * *", "*/20 * * * *", "0,20,40 * * * *", "@hourly", "30 2 * * *", "15 1-3 * * *", "@every 7m"}
 	zoneNames   = []string{"UTC", "Europe/Berlin", "America/New_York", "Australia/Lord_Howe"}
 	// eves are a few hours before those zones change their clocks.
-	eves = []string{"2027-03-27T22:00:00Z", "2027-10-30T22:00:00Z", "2027-03-14T04:00:00Z", "2027-11-07T03:00:00Z", "2027-04-03T12:00:00Z", "2027-10-02T12:00:00Z"}
+	eves = []string{
+		"2027-03-27T22:00:00Z", "2027-10-30T22:00:00Z", "2027-03-14T04:00:00Z",
+		"2027-11-07T03:00:00Z", "2027-04-03T12:00:00Z", "2027-10-02T12:00:00Z",
+	}
 )
 
 func drawWorld(t *rapid.T) (*world, Settings) {
@@ -72,7 +75,7 @@ func TestEachTickIsBegunOrSkippedAsTheTableSays(t *testing.T) {
 			case "":
 				w.watch(view, end)
 			case Held:
-				w.hold(end)
+				w.hold(end - 1)
 				w.watch(view, end)
 			case Paused:
 				w.pause()
@@ -103,21 +106,21 @@ func TestEachTickIsBegunOrSkippedAsTheTableSays(t *testing.T) {
 			}
 		}
 
-		fates := w.fates(nil)
-		require.Len(t, fates, len(want))
-		for tick, fate := range want {
-			if fates[tick] != fate {
-				require.Equal(t, fate, fates[tick], "the tick %v", instant(tick))
+		outcomes := w.outcomes()
+		require.Len(t, outcomes, len(want))
+		for tick, outcome := range want {
+			if outcomes[tick] != outcome {
+				require.Equal(t, outcome, outcomes[tick], "the tick %v", Instant(tick))
 			}
 		}
 		for i := 1; i < len(w.records); i++ {
 			a, b := w.records[i-1], w.records[i]
-			require.False(t, a.reason == b.reason && len(w.ticks(a.last, b.first)) == 1, "adjoining skips are two records")
+			require.False(t, a.Reason == b.Reason && len(w.ticks(a.Last, b.First)) == 1, "adjoining skips are two records")
 		}
 	})
 }
 
-// byTheTable is the fate of a tick that is the nth from the end of a trouble, and that old when it ends.
+// byTheTable is the outcome of a tick that is the nth from the end of a trouble, and that old when it ends.
 func byTheTable(trouble string, settings Settings, nth int, age int64) string {
 	var runs bool
 	switch {
@@ -146,32 +149,45 @@ func TestEachTickIsAccountedForOnceThoughEverythingHappensAtOnce(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		w, settings := drawWorld(t)
-		start, view := w.row.Now, View{Since: w.row.Now}
-		w.settle(View{Since: view.Since, Edit: drawEdit(t, w, settings)})
-		var late []Step
-		reruns := map[int64]bool{}
-		lasting := rapid.SampledFrom([]int64{0, 30 * second, 25 * minute})
+		settings.Attempts = rapid.Int64Range(1, 3).Draw(t, "attempts")
+		start, view := w.row.Now, View{Since: w.row.Now, TTL: rapid.SampledFrom([]int64{30 * second, 25 * minute}).Draw(t, "ttl")}
+		w.settle(View{Since: view.Since, TTL: view.TTL, Edit: drawEdit(t, w, settings)})
+		var late []decision
+		look := func(*rapid.T) {
+			if w.row.Wake <= w.row.Now {
+				w.take(w.decide(view), view.TTL)
+			}
+		}
+		pastTick := func(t *rapid.T) int64 {
+			ticks := append([]int64{None}, w.ticks(start, w.row.Now)...)
+			return ticks[len(ticks)-1-rapid.IntRange(0, min(3, len(ticks)-1)).Draw(t, "ticks ago")]
+		}
 
 		t.Repeat(map[string]func(*rapid.T){
-			"time passes":       func(t *rapid.T) { w.advance(drawLater(t, w, 90)) },
-			"a node restarts":   func(*rapid.T) { view.Since = w.row.Now },
-			"an outage ends":    func(t *rapid.T) { view.Unsure = rapid.Bool().Draw(t, "unsure") },
-			"a node looks":      func(t *rapid.T) { w.take(w.decide(view), lasting.Draw(t, "lasting")) },
-			"a call is slow":    func(*rapid.T) { late = append(late, w.decide(view)) },
-			"a node catches up": func(*rapid.T) { w.settle(view) },
-			"a slow call lands": func(t *rapid.T) {
-				if len(late) > 0 {
-					w.take(late[rapid.IntRange(0, len(late)-1).Draw(t, "which")], lasting.Draw(t, "lasting"))
+			"time passes":            func(t *rapid.T) { w.advance(drawLater(t, w, 90)) },
+			"a node restarts":        func(*rapid.T) { view.Since = w.row.Now },
+			"an outage ends":         func(t *rapid.T) { view.Unsure = rapid.Bool().Draw(t, "unsure") },
+			"a node looks":           look,
+			"a node looks later":     func(t *rapid.T) { w.advance(drawLater(t, w, 3)); look(t) },
+			"a call is slow":         func(*rapid.T) { late = append(late, w.decide(view)) },
+			"a node catches up":      func(*rapid.T) { w.settle(view) },
+			"a run ends":             func(t *rapid.T) { w.end(rapid.Bool().Draw(t, "succeeded")) },
+			"a grant is handed back": func(*rapid.T) { w.handBack() },
+			"a trigger":              func(t *rapid.T) { w.trigger(pastTick(t)) },
+			"a rerun by hand": func(t *rapid.T) {
+				if tick := pastTick(t); tick != None && w.rerun(tick, false, view.TTL) {
+					w.end(rapid.Bool().Draw(t, "succeeded"))
 				}
 			},
-			"a grant is handed back": func(*rapid.T) {
-				if w.take(w.decide(view), minute) {
-					w.handBack()
+			"a slow call lands": func(t *rapid.T) {
+				if len(late) > 0 {
+					w.take(late[rapid.IntRange(0, len(late)-1).Draw(t, "which")], view.TTL)
 				}
 			},
 			"an edit": func(t *rapid.T) {
 				settings.Missed = rapid.SampledFrom([]string{MissedSkip, MissedLatest, MissedAll}).Draw(t, "missed")
-				w.settle(View{Since: view.Since, Edit: drawEdit(t, w, settings)})
+				settings.Attempts = rapid.Int64Range(1, 3).Draw(t, "attempts")
+				w.settle(View{Since: view.Since, TTL: view.TTL, Edit: drawEdit(t, w, settings)})
 			},
 			"a pause begins or ends": func(*rapid.T) {
 				if w.row.paused() {
@@ -183,13 +199,14 @@ func TestEachTickIsAccountedForOnceThoughEverythingHappensAtOnce(t *testing.T) {
 			"another caller runs some ticks": func(t *rapid.T) {
 				for range rapid.IntRange(1, 4).Draw(t, "runs") {
 					w.advance(drawLater(t, w, 90))
-					if ticks := w.ticks(start, w.row.Now); len(ticks) > 0 {
-						tick := ticks[len(ticks)-1]
-						skipped := w.row.skip.last >= tick
-						if w.begin(tick, lasting.Draw(t, "lasting")) {
-							reruns[tick] = skipped
-						}
+					if ticks := w.ticks(start, w.row.Now); len(ticks) > 0 && w.begin(ticks[len(ticks)-1], view.TTL) {
+						w.end(rapid.Bool().Draw(t, "succeeded"))
 					}
+				}
+			},
+			"": func(t *rapid.T) {
+				if step := Decide(w.row, view); w.row.Wake > w.row.Now {
+					require.False(t, step.Begins(), "a run waits, and no node would look")
 				}
 			},
 		})
@@ -197,14 +214,20 @@ func TestEachTickIsAccountedForOnceThoughEverythingHappensAtOnce(t *testing.T) {
 		if w.row.paused() {
 			w.resume()
 		}
-		w.advance((max(w.row.Now, w.row.grant.until)/minute+1)*minute + second)
+		w.advance((max(w.row.Now, w.row.Grant.Until)/minute+1)*minute + second)
 		w.settle(View{Since: view.Since})
-		fates, ticks := w.fates(reruns), w.ticks(start, w.row.Now)
-		require.Len(t, fates, len(ticks))
+		require.Empty(t, w.row.Triggers)
+		outcomes, ticks := w.outcomes(), w.ticks(start, w.row.Now)
 		for _, tick := range ticks {
-			if fates[tick] == "" {
-				require.Failf(t, "a tick vanished", "%v", instant(tick))
+			if outcomes[tick] == "" {
+				require.Failf(t, "a tick vanished", "%v", Instant(tick))
 			}
+		}
+		require.Len(t, outcomes, len(ticks))
+		succeeded := map[int64]bool{}
+		for _, run := range w.runs {
+			require.False(t, succeeded[run.tick], "a tick ran after it had succeeded")
+			succeeded[run.tick] = run.succeeded && run.tick != None
 		}
 	})
 }

@@ -1,0 +1,257 @@
+package schedule_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
+)
+
+// before is so long before an hour.
+func before(hour float64, d time.Duration) float64 { return hour - d.Hours() }
+
+func TestNodeThatComesAndGoesBetweenTwoReportsLeavesNoScheduleBehind(t *testing.T) {
+	inVirtualTime(t, 0.5, func(t *testing.T, f *fixture) {
+		f.start(hourly("x", nothing))
+		time.Sleep(7 * time.Second)
+		brief := f.start(at15("x"))
+		require.Equal(t, "15 * * * *", f.job("x").Schedule)
+		require.NoError(t, brief.shutDown())
+		time.Sleep(15 * time.Second)
+		require.Equal(t, "@hourly", f.job("x").Schedule)
+	})
+}
+
+func TestWriteThatLandsAfterItsNodeHasLeftIsUndone(t *testing.T) {
+	inVirtualTime(t, 0.5, func(t *testing.T, f *fixture) {
+		f.start(hourly("x", nothing))
+		time.Sleep(4 * time.Second)
+		require.NoError(t, f.start(at15("x")).shutDown())
+		const columns = "dblock_schedule, dblock_plan, dblock_decider"
+		f.operator.Run("SELECT " + columns + " INTO @schedule, @plan, @decider FROM config_log_quartz")
+		time.Sleep(2 * time.Second)
+		require.Equal(t, "@hourly", f.job("x").Schedule)
+		f.operator.Run("UPDATE config_log_quartz SET dblock_schedule = @schedule, dblock_plan = @plan, dblock_decider = @decider")
+		time.Sleep(13 * time.Second)
+		require.Equal(t, "@hourly", f.job("x").Schedule)
+	})
+}
+
+func TestTakeoverRunsTheTicksSinceTheDeadNodesLastReportAndNoEarlierOnes(t *testing.T) {
+	inVirtualTime(t, before(1, 40*time.Second), func(t *testing.T, f *fixture) {
+		after, earlier := hourly("after", nothing), hourly("earlier", nothing)
+		after.Cron, earlier.Cron = "0 1 * * *", "35 59 0 * * *"
+		f.start(after, earlier)
+		killed := f.start(at15("after"), at15("earlier"))
+		f.sleepUntil(1, -10*time.Second)
+		killed.link.cut.Store(true)
+		time.Sleep(45 * time.Second)
+		require.Equal(t, []string{"1#1 succeeded"}, f.history("after"))
+		require.Equal(t, "35 59 0 * * *", f.job("earlier").Schedule)
+		require.Empty(t, f.history("earlier"))
+		require.Empty(t, f.skips("earlier"))
+	})
+}
+
+func TestJobThatAReloadWithdrawsFollowsTheNextNodeAndLosesNoTick(t *testing.T) {
+	inVirtualTime(t, before(1, 19*time.Second), func(t *testing.T, f *fixture) {
+		f.start(hourly("x", nothing))
+		other := f.start(at15("x"))
+		f.sleepUntil(1, -time.Second)
+		require.NoError(t, other.Replace())
+		time.Sleep(15 * time.Second)
+		require.Equal(t, []string{"1#1 succeeded"}, f.history("x"))
+	})
+}
+
+func TestSchedulesLastTickOutlivesARestartAndAReload(t *testing.T) {
+	inVirtualTime(t, before(1, 5*time.Second), func(t *testing.T, f *fixture) {
+		job := attempts(2, hourly("x", failing))
+		job.Cron, job.RetryDelay = "0 0 1 1 3 ? 2020", 10*time.Second
+		first := f.start(job)
+		require.NoError(t, first.shutDown())
+		require.NotContains(t, first.logged(), "no tick to come")
+
+		f.sleepUntil(1, 5*time.Second)
+		second := f.start(job)
+		time.Sleep(time.Second)
+		require.Equal(t, []string{"1#1 failed"}, f.history("x"))
+		require.Contains(t, second.logged(), "no tick to come")
+		job.Func = nothing
+		require.NoError(t, second.Replace(job))
+		time.Sleep(10 * time.Second)
+		require.Equal(t, []string{"1#1 failed", "1#2 succeeded"}, f.history("x"))
+	})
+}
+
+func TestNewJobWhoseRowIsLockedHoldsUpNoOther(t *testing.T) {
+	f := setUp(t)
+	rival := f.store.Session("BEGIN", "INSERT INTO config_log_quartz (id_key, target_type, target_id) VALUES ('', 't', 'locked')")
+	n := f.node(f.app, schedule.Options{}, hourly("a", nothing), hourly("locked", nothing), hourly("z", nothing)).launch()
+	n.awaitLog("job=t/locked")
+	f.moveClock(1)
+	f.awaitHistory("a", "1#1 succeeded")
+	f.awaitHistory("z", "1#1 succeeded")
+	rival.Run("ROLLBACK")
+	f.awaitHistory("locked", "1#1 succeeded")
+}
+
+func TestWhatIsLostFromTheTablesIsMended(t *testing.T) {
+	for name, damage := range map[string]string{
+		"all declarations": "DELETE FROM dblock_node_jobs",
+		"one declaration":  "DELETE FROM dblock_node_jobs WHERE target_id = 'x'",
+		"the node":         "DELETE FROM dblock_nodes",
+		"the lock":         "DELETE FROM config_log_quartz",
+		"the plan":         `UPDATE config_log_quartz SET dblock_plan = REPLACE(dblock_plan, 'UTC', 'Mars/Olympus')`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			inVirtualTime(t, before(1, 25*time.Second), func(t *testing.T, f *fixture) {
+				f.start(hourly("x", nothing), hourly("y", nothing))
+				f.sleepUntil(1, -12*time.Second)
+				f.operator.Run(damage)
+				f.sleepUntil(1, time.Second)
+				require.Equal(t, []string{"1#1 succeeded"}, f.history("x"))
+				require.Equal(t, 1, f.job("x").Nodes)
+			})
+		})
+	}
+}
+
+func TestTicksOfAPlanThatCannotBeReadAreRecorded(t *testing.T) {
+	inVirtualTime(t, 0.1, func(t *testing.T, f *fixture) {
+		require.NoError(t, f.start(at15("x")).shutDown())
+		f.operator.Run("UPDATE config_log_quartz SET dblock_plan = '{'")
+		f.moveClock(2.5)
+		f.start(hourly("x", nothing))
+		require.Equal(t, []string{"0.25-2 no-node"}, f.skips("x"))
+		require.Equal(t, "3", f.call("proc_dm_skips('t', 'x', NULL)")[0]["count"])
+	})
+}
+
+func TestRaisingAttemptsRevivesNoTick(t *testing.T) {
+	inVirtualTime(t, before(1, time.Second), func(t *testing.T, f *fixture) {
+		n := f.start(hourly("x", failing))
+		f.sleepUntil(1, 5*time.Second)
+		require.NoError(t, n.Replace(attempts(3, hourly("x", failing))))
+		time.Sleep(15 * time.Second)
+		require.Equal(t, []string{"1#1 failed"}, f.history("x"))
+	})
+}
+
+func TestTickOfAPauseIsSkippedHoweverManyPausesFollow(t *testing.T) {
+	inVirtualTime(t, before(1, 5*time.Second), func(t *testing.T, f *fixture) {
+		job := runningMissed(hourly("x", nothing))
+		require.NoError(t, f.start(job).shutDown())
+		for range 60 {
+			f.call("proc_dm_pause('t', 'x', '')")
+			time.Sleep(10 * time.Second)
+			f.call("proc_dm_resume('t', 'x')")
+			time.Sleep(time.Second)
+		}
+		f.start(job)
+		require.Equal(t, []string{"1-1 paused"}, f.skips("x"))
+		require.Empty(t, f.history("x"))
+	})
+}
+
+func TestDecidingNodesDataForAZoneHoldsOnEveryNode(t *testing.T) {
+	inVirtualTime(t, before(1, 10*time.Second), func(t *testing.T, f *fixture) {
+		ticks := make(chan time.Time, 2)
+		daily := func(hours int) schedule.Job {
+			job := hourly("x", func(_ context.Context, lease *dblock.Lease) error { ticks <- lease.Tick(); return nil })
+			job.Cron, job.Zone = "0 3 * * *", time.FixedZone("Europe/Berlin", hours*3600)
+			return job
+		}
+		f.start(daily(1))
+		deciding := f.start(daily(2))
+		deciding.link.cut.Store(true) // so the other runs the tick, before it takes over
+		f.sleepUntil(1, time.Second)
+		require.Equal(t, []string{"1#1 succeeded"}, f.history("x"))
+		require.Equal(t, "03:00", (<-ticks).Format("15:04"))
+
+		time.Sleep(45 * time.Second)
+		require.Equal(t, at(26), f.job("x").NextTick)
+	})
+}
+
+func TestLeaseHasItsTickInTheJobsZoneOrElseWhenItWasTriggered(t *testing.T) {
+	inVirtualTime(t, before(1, time.Second), func(t *testing.T, f *fixture) {
+		leases := make(chan *dblock.Lease, 2)
+		job := hourly("x", func(_ context.Context, lease *dblock.Lease) error { leases <- lease; return nil })
+		job.Zone = time.FixedZone("mine", 8*3600)
+		n := f.start(job)
+		lease := <-leases
+		require.Equal(t, at(1).In(job.Zone), lease.Tick())
+		require.False(t, lease.Triggered())
+
+		f.sleepUntil(1, 10*time.Second)
+		f.call("proc_dm_trigger('t', 'x', NULL)")
+		lease = <-leases
+		synctest.Wait()
+		require.True(t, lease.Triggered())
+		require.Equal(t, time.UnixMilli(f.runs("x")[1].Int("started_ms")).In(job.Zone), lease.Tick())
+		require.Equal(t, []string{"1#1 succeeded", "now#1 succeeded"}, f.history("x"))
+		events := n.reported("x", schedule.Succeeded)
+		require.Equal(t, []time.Time{at(1), {}}, []time.Time{events[0].Tick, events[1].Tick})
+	})
+}
+
+func TestJobThatEndsItsOwnLeaseIsRecordedWithItsTrueLength(t *testing.T) {
+	inVirtualTime(t, before(1, time.Second), func(t *testing.T, f *fixture) {
+		f.start(hourly("x", func(ctx context.Context, lease *dblock.Lease) error {
+			time.Sleep(7 * time.Second)
+			assert.NoError(t, lease.End(ctx, nil))
+			time.Sleep(time.Second)
+			return nil
+		}))
+		f.sleepUntil(1, 10*time.Second)
+		run := f.runs("x")[0]
+		require.EqualValues(t, 7000, run.Int("ended_ms")-run.Int("started_ms"))
+	})
+}
+
+type stuckHandler struct {
+	slog.Handler
+	gate chan struct{}
+}
+
+func (h stuckHandler) Handle(ctx context.Context, r slog.Record) error {
+	<-h.gate
+	return h.Handler.Handle(ctx, r)
+}
+
+func TestStuckObserverOrLoggerHoldsUpNoTickAndNoReport(t *testing.T) {
+	for _, stuck := range []string{"observer", "logger"} {
+		t.Run(stuck, func(t *testing.T) {
+			inVirtualTime(t, before(1, time.Second/2), func(t *testing.T, f *fixture) {
+				gate, seen := make(chan struct{}), new(node)
+				options := schedule.Options{Logger: slog.New(stuckHandler{slog.NewTextHandler(seen, nil), gate}), Observe: seen.observe}
+				if stuck == "observer" {
+					options.Logger = slog.New(slog.NewTextHandler(seen, nil))
+					options.Observe = func(e schedule.Event) { <-gate; seen.observe(e) }
+				}
+				job := hourly("x", nothing)
+				job.Cron = "@every 2s"
+				n := f.node(f.app, options, job).run()
+				f.sleepUntil(1, 119*time.Second)
+				require.Len(t, f.history("x"), 60)
+				require.NoError(t, n.Health())
+
+				close(gate)
+				synctest.Wait()
+				require.Contains(t, seen.logged(), "count=19")
+				for i, e := range seen.events {
+					require.Equal(t, []schedule.EventKind{schedule.Started, schedule.Succeeded}[i%2], e.Kind, fmt.Sprint("event ", i))
+				}
+			})
+		})
+	}
+}
