@@ -178,10 +178,10 @@ func TestCronCheckNamesTheDayOfAQuartzNumber(t *testing.T) {
 	require.Regexp(t, `note: jobs.cron:2: .*Sunday`, h.run("cron", "--check", "jobs.cron").stderr)
 }
 
-func TestCronRunsTheRestOfAFileWhoseOneJobIsOver(t *testing.T) {
+func TestCronRunsALastTickThatPassedWhileItWasDown(t *testing.T) {
 	h := setUp(t)
-	h.writeCrontab("0 0 3 1 1 ? 2020 once.sh", h.overdue("rest", "", "true"))
+	h.writeCrontab("0 0 3 1 1 ? 2020 once.sh", strings.Replace(h.overdue("last", "", "true"), "2020,2199", "2020", 1))
 	daemon := h.startCron()
-	h.awaitRun("rest", dblock.Succeeded)
+	require.Equal(t, overdueTick, fmt.Sprint(h.awaitRun("last", dblock.Succeeded).Tick.UnixMilli()))
 	require.Contains(t, daemon.stopCron().stderr, "has passed")
 }

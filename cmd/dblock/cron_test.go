@@ -110,6 +110,21 @@ func TestSlowHooksHoldUpNoJobAndNoShutdown(t *testing.T) {
 	require.Equal(t, 4*names-running, strings.Count(log, "--on-failure was dropped"))
 }
 
+func TestTriggeredJobGetsItsStartAsItsTickAndItsHookGetsNone(t *testing.T) {
+	h := setUp(t)
+	const tell = `echo "[$DBLOCK_TICK] [$DBLOCK_TRIGGERED]"`
+	h.writeCrontab("# dblock: name=asked", "@yearly "+tell+"; false")
+	daemon := h.with("DBLOCK_TRIGGERED=outer", "DBLOCK_TOKEN=7").startCron("--on-failure", tell+" $DBLOCK_TOKEN")
+	require.Eventually(t, func() bool { return h.run("trigger", "asked").status == 0 }, patience, 100*time.Millisecond)
+	run := h.awaitRun("asked", dblock.Failed)
+	require.Zero(t, run.Tick)
+
+	var tick int64
+	_, err := fmt.Sscanf(daemon.stopCron().stdout, "[job/asked] [%d] [1]\n[job/asked on-failure] [] []\n", &tick)
+	require.NoError(t, err, &daemon.stdout)
+	require.WithinDuration(t, run.Started, time.UnixMilli(tick), 5*time.Second)
+}
+
 func TestCronShutdown(t *testing.T) {
 	shared := setUp(t)
 	start := func(t *testing.T, name string, flags ...string) (host, *running) {
@@ -134,8 +149,9 @@ func TestCronShutdown(t *testing.T) {
 		h.awaitRun("finishes", dblock.Succeeded)
 	})
 	t.Run("stops and records it after the timeout", func(t *testing.T) {
-		h, daemon := start(t, "late", "--shutdown-timeout", "50ms")
+		h, daemon := start(t, "late", "--shutdown-timeout", "50ms", "--on-failure", "echo told")
 		requireStopped(t, h, daemon, "late")
+		require.Contains(t, daemon.stdout.String(), "[job/late on-failure] told\n")
 	})
 	t.Run("stops and records it at a second signal", func(t *testing.T) {
 		h, daemon := start(t, "hurried", "--shutdown-timeout", "1h")

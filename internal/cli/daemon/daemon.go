@@ -152,9 +152,6 @@ func (d *daemon) load(file *crontab.File) error {
 	var jobs []schedule.Job
 	var keys []dblock.Key
 	for _, entry := range file.Jobs {
-		if entry.Schedule.Next(time.Now()).IsZero() {
-			continue // its years are over, and the file has a warning for it
-		}
 		key := dblock.Key{Type: entry.Type, ID: entry.ID}
 		keys = append(keys, key)
 		jobs = append(jobs, schedule.Job{
