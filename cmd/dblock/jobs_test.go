@@ -249,14 +249,14 @@ func TestACrashIsToldFromAShutdown(t *testing.T) {
 
 func TestAnOperatorRepairsADaemonsJobs(t *testing.T) {
 	promise := promisesOn(t, testdb.Migrated)
-	promise("a trigger runs the job with no tick, and --wait tells how it went", func(t *testing.T, h host) {
+	promise("a trigger makes an extra run, and --wait tells how it went", func(t *testing.T, h host) {
 		h.refuses("no live node", "trigger", "flip")
-		daemon := h.serveJob("flip", `echo "[$DBLOCK_TICK]"; test -e seen || { touch seen; exit 3; }`)
+		daemon := h.serveJob("flip", `echo "[$DBLOCK_TRIGGERED]"; test -e seen || { touch seen; exit 3; }`)
 		h.refuses(`"job/flip" failed on web1: exit status 3`, "trigger", "--wait", "flip")
 		require.Equal(t, "triggered \"job/flip\"\n\"job/flip\" succeeded on web1\n", h.ok("trigger", "flip", "--wait"))
 		h.ok("pause", "flip")
 		h.refuses("paused", "trigger", "flip")
-		require.Equal(t, "[job/flip] []\n[job/flip] []\n", daemon.stopCron().stdout)
+		require.Equal(t, "[job/flip] [1]\n[job/flip] [1]\n", daemon.stopCron().stdout)
 	})
 
 	promise("a tick that failed runs once more, and then never", func(t *testing.T, h host) {
