@@ -146,7 +146,7 @@ func (n *node) renewRemoved() {
 	for lock, lease := range n.running {
 		if n.jobs[lock] == nil {
 			n.calls.Go(func() {
-				ctx, cancel := context.WithTimeout(n.life, n.pace)
+				ctx, cancel := context.WithTimeout(n.life, n.reportEvery)
 				defer cancel()
 				_ = lease.Renew(ctx) // the lease's own renewals report what is wrong
 			})

@@ -56,7 +56,6 @@ func inZone(t time.Time, e *entry, plan *decide.Plan) time.Time {
 
 // ended is the event of a run whose lease is over.
 func (n *node) ended(s *step, err error, cutShort bool) {
-	wasFull := len(n.claiming)+len(n.running) == n.options.MaxJobs
 	delete(n.running, s.entry.lock)
 	if cutShort {
 		n.result = ErrShutdown
@@ -64,7 +63,7 @@ func (n *node) ended(s *step, err error, cutShort bool) {
 	if j := n.jobs[s.entry.lock]; j != nil && err != nil && !s.Grant.Tick.IsZero() {
 		j.failed = s.Grant.Tick.UnixMilli()
 	}
-	if wasFull || err != nil || s.Claim == nil || s.Claim.Next <= n.clockAtMost() { // something may be waiting
+	if err != nil || s.Claim == nil || s.Claim.Next <= n.clockAtMost() { // something may be waiting
 		n.all.by(time.Now())
 	}
 }

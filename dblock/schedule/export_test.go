@@ -3,7 +3,7 @@ package schedule
 import "time"
 
 // SetPace sets how often the scheduler reports, and looks at its jobs.
-func (s *Scheduler) SetPace(d time.Duration) { s.pace = d }
+func (s *Scheduler) SetPace(d time.Duration) { s.reportEvery, s.lookEvery = d, min(d, s.lookEvery) }
 
 // Now is the time of the last report. It is zero unless it is running, and its jobs are declared and reviewed.
 func (s *Scheduler) Now() time.Time {

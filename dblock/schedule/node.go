@@ -51,8 +51,8 @@ func newNode(s *Scheduler, open, work, life context.Context) *node {
 		open: open, work: work, life: life, events: make(chan func()),
 		roster:    roster{jobs: map[string]*job{}, numbered: map[int64]*job{}, adopted: -1},
 		scans:     scans{own: scan{at: never}, all: scan{at: never}, review: scan{at: never}},
-		declaring: timer{at: never},
-		claiming:  map[string]bool{}, running: map[string]*dblock.Lease{}, blocked: map[string]bool{},
+		declaring: timer{at: never}, looking: timer{at: never},
+		claiming: map[string]bool{}, running: map[string]*dblock.Lease{}, blocked: map[string]bool{},
 	}
 	n.heard, n.ends.node = n.started, n
 	return n

@@ -82,7 +82,7 @@ func (n *node) status() fleet.Report {
 // report says that the node is up. Jobs that have changed are declared after
 // one, since their rank must be above that of every declaration that it shows.
 func (n *node) report(now time.Time) {
-	n.reporting = timer{at: now.Add(n.pace), busy: true}
+	n.reporting = timer{at: now.Add(n.reportEvery), busy: true}
 	status, wasDeclared := n.status(), n.declared()
 	var edit *edit
 	if n.mustAdopt() {
@@ -119,6 +119,7 @@ func (n *node) reported(news fleet.News, sent time.Time, wasDeclared bool, edit 
 		n.reviewed = before.Now
 	}
 	n.answered(news, sent, now)
+	n.looking.by(now) // the first report starts the looks, and any other shows that they may work again
 	// After a gap another node may have taken this one for gone, and its write can come after this one's first review.
 	if news.Fleet != before.Fleet || n.gap > 0 {
 		n.startReview(now)

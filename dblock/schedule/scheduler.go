@@ -18,6 +18,7 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
+	"github.com/mysqldblock/mysql-dblock/internal/fleet/decide"
 )
 
 // The causes with which a job's context is cancelled, besides [dblock.ErrLost] and [dblock.ErrCancelled].
@@ -51,9 +52,9 @@ type Options struct {
 type Scheduler struct {
 	locks   *dblock.Client
 	options Options
-	// pace is the time between reports, which that between looks is in proportion to.
-	pace    time.Duration
-	notices notices
+	// reportEvery and lookEvery are shorter in some tests.
+	reportEvery, lookEvery time.Duration
+	notices                notices
 	// complained is the second of the last complaint.
 	complained atomic.Int64
 	// node is set by Run, and published after each of its reports.
@@ -71,8 +72,8 @@ type Scheduler struct {
 // New returns a scheduler with no jobs.
 func New(locks *dblock.Client, options Options) *Scheduler {
 	return &Scheduler{
-		locks: locks, options: options, pace: fleet.ReportEvery, notices: notices{waiting: map[dblock.Key]*queue{}},
-		poke: make(chan struct{}, 1), entries: map[string]*entry{},
+		locks: locks, options: options, reportEvery: fleet.ReportEvery, lookEvery: decide.LookEvery,
+		notices: notices{waiting: map[dblock.Key]*queue{}}, poke: make(chan struct{}, 1), entries: map[string]*entry{},
 	}
 }
 
