@@ -26,7 +26,8 @@ const (
 //
 // When ctx ends, running jobs get ShutdownTimeout to finish, and Run returns
 // nil. Otherwise their contexts are cancelled, and it returns [ErrShutdown]
-// when they have returned, or five seconds later.
+// when they have returned, or five seconds later. Events that are yet to be
+// logged or observed are waited for within the same limits.
 func (s *Scheduler) Run(ctx context.Context) error {
 	if err := s.checkSetup(); err != nil {
 		return err
@@ -52,10 +53,10 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	n.loop(finishing, func() bool { return len(n.running) == 0 })
 	cancelWork(ErrShutdown)
 
-	// A claim that is under way gets that time too, so that its grants can be handed back.
+	// Steps that are under way get that time too, so that their grants are handed back and their skips reported.
 	stopping, cancel := context.WithTimeout(life, stopTime)
 	defer cancel()
-	n.loop(stopping, func() bool { return len(n.running)+len(n.claiming)+len(n.blocked) == 0 })
+	n.loop(stopping, func() bool { return len(n.running)+n.batches()+len(n.blocked) == 0 })
 	if len(n.running) > 0 {
 		n.result = ErrShutdown
 	}

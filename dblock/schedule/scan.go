@@ -86,9 +86,11 @@ func (n *node) yield(began time.Time) {
 	n.yieldUntil = latest(n.yieldUntil, time.Now().Add(othersTurn+2*time.Since(began)))
 }
 
-func (n *node) canSend() bool {
-	return !n.leaving() && n.own.batches+n.all.batches+n.peek.batches+n.review.batches < maxBatches
+func (n *node) batches() int {
+	return n.own.batches + n.all.batches + n.peek.batches + n.review.batches
 }
+
+func (n *node) canSend() bool { return !n.leaving() && n.batches() < maxBatches }
 
 // room is how many more runs the node may ask for now.
 func (n *node) room() int {
