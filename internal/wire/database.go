@@ -8,7 +8,7 @@ import (
 
 // locate returns what goes before a procedure's name, so that all calls reach one database even if the application
 // sends USE on a pooled connection. The first connection that is asked decides, unless the first call then fails there.
-func (c *conn) locate(ctx context.Context) (qualifier string, err error) {
+func (c *conn) locate(ctx context.Context) (string, error) {
 	if known := c.pool.qualifier.Load(); known != nil {
 		return *known, nil
 	}
@@ -16,6 +16,7 @@ func (c *conn) locate(ctx context.Context) (qualifier string, err error) {
 	if err := c.QueryRowContext(ctx, "SELECT DATABASE(), CAST(DATABASE() AS BINARY)").Scan(&name, &utf8Name); err != nil || !name.Valid {
 		return "", err
 	}
+	qualifier := ""
 	if name == utf8Name { // otherwise the connection's character set may be unable to spell it
 		qualifier = "`" + strings.ReplaceAll(name.String, "`", "``") + "`."
 	}
