@@ -3,6 +3,7 @@ package dblock
 import (
 	"fmt"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -28,9 +29,13 @@ func (k Key) String() string { return k.Type + "/" + k.ID }
 // Validate returns an error that wraps [ErrInvalid] if k cannot name a lock.
 func (k Key) Validate() error {
 	for _, part := range []string{k.Type, k.ID} {
-		if !utf8.ValidString(part) || strings.TrimRight(part, " ") == "" || utf8.RuneCountInString(part) > 128 {
-			return fmt.Errorf("%w: the name %.300q needs a type and an ID of 1 to 128 characters of UTF-8 each", ErrInvalid, k.String())
+		if !utf8.ValidString(part) || strings.TrimFunc(part, blank) == "" || utf8.RuneCountInString(part) > 128 {
+			return fmt.Errorf("%w: the name %.300q needs a type and an ID of 1 to 128 characters of UTF-8 each, "+
+				"and more than spaces, accents or invisible characters", ErrInvalid, k.String())
 		}
 	}
 	return nil
 }
+
+// blank reports whether r is a space, an invisible character or a bare accent. The database takes a name of those as empty.
+func blank(r rune) bool { return unicode.In(r, unicode.Zs, unicode.Cf, unicode.Inherited) }

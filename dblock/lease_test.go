@@ -163,7 +163,7 @@ func TestBadArgumentsAreRefusedByName(t *testing.T) {
 		require.ErrorIs(t, err, dblock.ErrInvalid)
 		require.ErrorContains(t, err, want)
 	}
-	for _, name := range []string{"", "/x", "t/", "t/ ", "\xff", strings.Repeat("n", 129)} {
+	for _, name := range []string{"", "/x", "t/", "t/ ", "\u200b", "\u0301/x", "t/\u00a0\ufeff", "\xff", strings.Repeat("n", 129)} {
 		_, err := dblock.ParseKey(name)
 		require.ErrorIs(t, err, dblock.ErrInvalid, name)
 	}
