@@ -119,6 +119,9 @@ func (cl *claim) ask(ctx context.Context) (*Lease, error) {
 	call := cl.Call(wire.Millis(s.ttl), wire.Text(s.owner), wire.Text(cl.id))
 	policy := cl.key.policy(s.ttl)
 	policy.CheckSchema = true
+	if s.wait { // one call lasts through an outage, so that its timeouts grow to suit a slow server
+		policy.RetryFor = 0
+	}
 	a, result, err := wire.QueryRow(ctx, cl.client.pool, call, policy, func(r wire.Row) (a answer, err error) {
 		columns := []any{&a.status, &a.token, &a.expires, &a.owner, &a.now}
 		if cl.Zone != nil {

@@ -90,15 +90,23 @@ type classicAnswer struct {
 
 // callWithOut reads an OUT parameter through a session variable, since the driver has no sql.Out.
 func (c *Client) callWithOut(ctx context.Context, key Key, call wire.Call, leftSQL string) (classicAnswer, error) {
-	policy := wire.Policy{Row: key.String(), Kind: wire.Once, Timeout: classicTimeout, RetryFor: wire.Moment}
-	return wire.Exec(ctx, c.pool, call, policy, func(ctx context.Context, conn *sql.Conn) (a classicAnswer, err error) {
-		var autocommit bool
-		err = conn.QueryRowContext(ctx, "SELECT CAST(@dblock_out AS CHAR), "+leftSQL+", UNIX_TIMESTAMP(), @@autocommit").
-			Scan(&a.out, &a.left, &a.now, &autocommit)
-		if err == nil && !autocommit {
+	policy := wire.Policy{Row: key.String(), Kind: wire.Once, Timeout: classicTimeout, RetryFor: classicTimeout / 2}
+	read := "SELECT CAST(@dblock_out AS CHAR), " + leftSQL + ", UNIX_TIMESTAMP(), @@autocommit"
+	return wire.Exec(ctx, c.pool, call, policy, func(ctx context.Context, conn *sql.Conn, send func() error) (a classicAnswer, err error) {
+		// With autocommit off, a refusal may be for a snapshot that the application left open. The commit ends that one.
+		for range 2 {
+			if err := send(); err != nil {
+				return a, err
+			}
+			var autocommit bool
+			if err := conn.QueryRowContext(ctx, read).Scan(&a.out, &a.left, &a.now, &autocommit); err != nil || autocommit {
+				return a, err
+			}
 			// The classic procedures never commit, and this transaction is nobody else's.
-			_, err = conn.ExecContext(ctx, "COMMIT AND NO CHAIN NO RELEASE")
+			if _, err := conn.ExecContext(ctx, "COMMIT AND NO CHAIN NO RELEASE"); err != nil || a.out.Valid {
+				return a, err
+			}
 		}
-		return a, err
+		return a, nil
 	})
 }

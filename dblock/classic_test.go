@@ -115,3 +115,26 @@ func TestUnlockRepeatsACallThatWasRolledBack(t *testing.T) {
 	require.Equal(t, "2", f.store.Value("SELECT n FROM tries"))
 	require.Equal(t, "free", f.stored("state"))
 }
+
+func TestLockIsNotRefusedForASnapshotThatTheApplicationLeftInThePool(t *testing.T) {
+	f := setUp(t)
+	db := f.app.With("autocommit=0")
+	db.Rows("SELECT * FROM ledger")
+	for _, locks := range []*dblock.Client{f.locks, f.client(db)} {
+		lock, err := locks.Lock(t.Context(), key, time.Minute)
+		require.NoError(t, err)
+		require.NoError(t, lock.Unlock(t.Context()))
+	}
+}
+
+func TestUnlockOutlastsAShortOutage(t *testing.T) {
+	f := setUp(t)
+	proxy, locks := f.proxied()
+	proxy.SetMaxIdleConns(0) // a call that breaks in mid-flight is not repeated
+	lock, err := locks.Lock(t.Context(), key, time.Minute)
+	require.NoError(t, err)
+	proxy.SetDown(true)
+	time.AfterFunc(3*time.Second, func() { proxy.SetDown(false) })
+	require.NoError(t, lock.Unlock(t.Context()))
+	require.Equal(t, "free", f.stored("state"))
+}

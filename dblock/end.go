@@ -39,6 +39,9 @@ func (l *Lease) End(ctx context.Context, result error) error {
 	}
 	return l.end(ctx, func(ctx context.Context, policy wire.Policy) (released bool, err error) {
 		doubt := wire.NoDoubt
+		if result == nil { // worth recording past the deadline too, or the tick may run again
+			policy.RetryFor = l.timeline().RetryFor()
+		}
 		if l.grant.End != nil && result == nil && hold == 0 {
 			if released, doubt = l.grant.End(ctx); released {
 				return true, nil

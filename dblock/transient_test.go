@@ -107,3 +107,26 @@ func TestLockOnlyDatabaseSaysToMigrateForWhateverNeedsMore(t *testing.T) {
 		require.ErrorContains(t, err, `run "dblock migrate up"`)
 	}
 }
+
+func TestSuccessIsRecordedThroughAnOutageThatOutlastsTheLease(t *testing.T) {
+	f := setUp(t)
+	proxy, locks := f.proxied()
+	lease, err := locks.BeginRun(t.Context(), key, someTick, dblock.WithTTL(time.Second))
+	require.NoError(t, err)
+	proxy.SetDown(true)
+	time.AfterFunc(3*time.Second, func() { proxy.SetDown(false) })
+	require.NoError(t, lease.End(t.Context(), nil))
+	require.Equal(t, []string{"succeeded"}, f.history())
+}
+
+func TestWaitOutlastsAServerWhoseEveryLoginIsSlow(t *testing.T) {
+	f := setUp(t)
+	db := f.dialing(func() func() bool {
+		time.Sleep(2500 * time.Millisecond)
+		return func() bool { return true }
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), patience/4)
+	defer cancel()
+	_, err := dblock.New(db).Acquire(ctx, key, dblock.WithTTL(3*time.Second), dblock.WithWait())
+	require.NoError(t, err)
+}

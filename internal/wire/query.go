@@ -35,15 +35,13 @@ func QueryRow[T any](ctx context.Context, p *Pool, call Call, policy Policy, rea
 	return rows[0], result, nil
 }
 
-// Exec makes a call that answers through the session, and has then read that answer on the same connection.
-func Exec[T any](ctx context.Context, p *Pool, call Call, policy Policy, then func(context.Context, *sql.Conn) (T, error)) (T, error) {
+// Exec is for a call that answers through the session. exchange sends it with send, and reads the answer on conn.
+func Exec[T any](ctx context.Context, p *Pool, call Call, policy Policy,
+	exchange func(ctx context.Context, conn *sql.Conn, send func() error) (T, error),
+) (T, error) {
 	answer, _, err := p.send(ctx, &request{Policy: policy, call: call, do: func(ctx context.Context, a *attempt) (any, error) {
-		a.broken = true // until the end, since a failure may leave a transaction open
-		if err := a.query(ctx, ignoreRow); err != nil {
-			return nil, err
-		}
-		value, err := then(ctx, a.conn.Conn)
-		a.broken = err != nil
+		value, err := exchange(ctx, a.conn.Conn, func() error { return a.query(ctx, ignoreRow) })
+		a.broken = err != nil // a failure may leave a transaction open
 		return value, err
 	}})
 	value, _ := answer.(T)

@@ -17,7 +17,7 @@ var (
 	permanent = []uint16{
 		31001, 31003, 31004, 31005, // a procedure refused its arguments, or the grant
 		1046, 1142, 1143, 1370, 1449, // no database, no right or no definer
-		1054, 1064, 1267, 1318, 1436, 1665, // the schema or a setting does not suit the procedures
+		1054, 1064, 1153, 1267, 1318, 1436, 1665, // the schema or a setting does not suit the procedures
 		1048, 1062, 1264, 1292, 1364, 1366, 1406, 1451, 1452, 1644, 3819, 4025, // a column, key, check or trigger refuses the row
 	}
 	passing = slices.Concat(readOnly, proxyLostServer, []uint16{
