@@ -167,6 +167,19 @@ func TestTickRunsOnceAndAnUnfinishedOneGoesFirst(t *testing.T) {
 	})
 }
 
+func TestEarlierTickIsAPlainRefusalOnlyIfItSucceeded(t *testing.T) {
+	each(t, languages, func(t *testing.T, s *site, language string) {
+		for i, outcome := range []string{"succeeded", "failed", "succeeded"} {
+			run := s.Rows("CALL proc_dm_begin_run('report', 'daily', ?, 60000, NULL, NULL, 1)", tick+int64(i)*1000)[0]
+			s.Run("CALL proc_dm_end_run('report', 'daily', ?, ?, NULL, NULL)", run.Int("token"), outcome)
+		}
+		p := s.driver(language, "tick")
+		require.Equal(t, "refused", p.try(tick))
+		require.Contains(t, p.try(tick+1000), "a later tick has begun", "it failed")
+		require.Contains(t, p.try(tick+1500), "a later tick has begun", "it never ran")
+	})
+}
+
 func TestSchemaThatIsTooOldIsToldToMigrateBeforeAnyWork(t *testing.T) {
 	each(t, languages, func(t *testing.T, s *site, language string) {
 		s.Run("DROP PROCEDURE proc_dm_hand_back") // as in version 2

@@ -74,10 +74,13 @@ public final class DbLock {
   private Lease claim(String request, Duration minHold, String procedure, Object... args)
       throws SQLException {
     checkSchema();
+    Map<String, String> row;
     try {
       long sent = System.nanoTime();
-      Map<String, String> row = call(procedure, args);
-      return row.get("status").equals("acquired") ? new Lease(this, row, sent, minHold) : null;
+      row = call(procedure, args);
+      if (row.get("status").equals("acquired")) {
+        return new Lease(this, row, sent, minHold);
+      }
     } catch (SQLException | RuntimeException error) {
       try { // the server may have made the grant, or may yet make it
         call("proc_dm_hand_back", request);
@@ -86,6 +89,12 @@ public final class DbLock {
       }
       throw error;
     }
+    String outcome = row.get("tick_outcome");
+    if (outcome != null && !outcome.equals("succeeded")) {
+      throw new IllegalStateException(
+          "a later tick has begun, and the history shows no success for this one");
+    }
+    return null;
   }
 
   private <E extends Throwable> boolean run(Work<E> work, Lease lease) throws E, SQLException {

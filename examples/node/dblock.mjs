@@ -5,7 +5,10 @@ import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 /** @typedef {import('mysql2/promise').Connection} Connection */
-/** @typedef {{status: string, token: number, expires_ms: number, now_ms: number, tick_ms?: number, cancelled_by?: string | null}} Row */
+/**
+ * @typedef {{status: string, token: number, expires_ms: number, now_ms: number,
+ *   tick_ms?: number, tick_outcome?: string | null, cancelled_by?: string | null}} Row
+ */
 /** @typedef {(lease: Lease) => Promise<void>} Work */
 
 /** Somebody else may have the lock. */
@@ -72,14 +75,19 @@ export class Lock {
       if (cause.errno === 1305) throw new Error('the schema is missing or too old: run "dblock migrate up"', { cause });
     });
     const [request, sent] = [randomUUID(), performance.now()];
+    let row;
     try {
-      const row = await ask(request);
-      return row.status === 'acquired' ? await new Lease(this, row, sent, minHoldMs).ready() : null;
+      row = await ask(request);
+      if (row.status === 'acquired') return await new Lease(this, row, sent, minHoldMs).ready();
     } catch (error) {
       // The server may have made the grant, or may yet make it.
       await this.call('proc_dm_hand_back', request).catch(() => {});
       throw error;
     }
+    if (row.tick_outcome && row.tick_outcome !== 'succeeded') {
+      throw new Error('a later tick has begun, and the history shows no success for this one');
+    }
+    return null;
   }
 
   /**

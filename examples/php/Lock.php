@@ -121,9 +121,11 @@ final class Lock
         try {
             $sent = hrtime(true);
             $row = $this->call($procedure, ...$args);
-            $lease = $row['status'] === 'acquired' ? new Lease($this, $row, $sent, $minHoldMs) : null;
-            $lease?->keepAlive(); // the grant may have been slow to arrive
-            return $lease;
+            if ($row['status'] === 'acquired') {
+                $lease = new Lease($this, $row, $sent, $minHoldMs);
+                $lease->keepAlive(); // the grant may have been slow to arrive
+                return $lease;
+            }
         } catch (Throwable $error) {
             try { // the server may have made the grant, or may yet make it
                 $this->call('proc_dm_hand_back', $request);
@@ -131,6 +133,10 @@ final class Lock
                 throw $error;
             }
         }
+        if (($row['tick_outcome'] ?? 'succeeded') !== 'succeeded') {
+            throw new RuntimeException('a later tick has begun, and the history shows no success for this one');
+        }
+        return null;
     }
 
     /** @param callable(Lease): void $work */

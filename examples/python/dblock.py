@@ -114,6 +114,9 @@ class Lock:
             with suppress(pymysql.MySQLError):
                 self.call("proc_dm_hand_back", request)
             raise
+        if row.get("tick_outcome") not in (None, "succeeded"):
+            raise RuntimeError("a later tick has begun, and the history "
+                               "shows no success for this one")
         raise Refused(row["status"])
 
     def _succeed(self, lease: Lease) -> str:

@@ -9,7 +9,7 @@
 # After a second signal, or if the lease is lost or cannot be renewed, SIGKILL soon follows.
 # It also comes if this script is killed, or is stopped for longer than the lease lasts.
 # The client takes its address, account and database from the option file DB_OPTIONS, or ~/.my.cnf.
-# The exit status is the command's, or 75 (refused), 76 (lease lost) or 69 (database failure).
+# The exit status is the command's, or 75 (refused), 76 (lease lost), 69 (database failure) or 1 (tick too late).
 set -euo pipefail
 
 if [[ $* == finish ]]; then
@@ -177,6 +177,14 @@ conclude() {
 # The command has not started, but the server may have made the grant, or may yet make it.
 hand_back() { call "CALL proc_dm_hand_back($name, '$request')" 2>/dev/null || true; }
 
+# refuse exits with 75, unless that would hide a tick which will never run.
+refuse() {
+  trap - EXIT
+  [[ $status == 'done' && $tick_outcome != succeeded ]] || exit 75
+  say 'a later tick has begun, and the history shows no success for this one'
+  exit 1
+}
+
 # interrupt STATUS handles a signal.
 interrupt() {
   [[ ! $signalled ]] || exit "$1"
@@ -215,8 +223,8 @@ while :; do
   else
     call "CALL proc_dm_acquire($name, $ttl, $owner, '$request')"
   fi
-  IFS=$'\t' read -r status token expires _ now _ granted _ <<<"$row"
-  [[ $status == acquired ]] || { trap - EXIT && exit 75; }
+  IFS=$'\t' read -r status token expires _ now _ granted tick_outcome _ <<<"$row"
+  [[ $status == acquired ]] || refuse
   # The reply may have been slow, so time counts from the request.
   deadline=$((clock + expires - now)) finishing='' stop=''
   count_down
