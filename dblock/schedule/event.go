@@ -64,7 +64,7 @@ func (s *Scheduler) emit(e Event, more ...any) <-chan struct{} {
 }
 
 func (s *Scheduler) deliver(e Event, more []any) {
-	args := append([]any{"job", e.Key.String(), "tick", e.Tick}, more...)
+	args := append([]any{"job", e.Key.String(), tickAttr(e.Tick)}, more...)
 	switch e.Kind {
 	case Skipped:
 		s.log().Warn("ticks skipped", append(args, "why", whySkipped[e.Reason], "count", e.Count, "reason", e.Reason)...)
@@ -78,6 +78,14 @@ func (s *Scheduler) deliver(e Event, more []any) {
 	if s.options.Observe != nil {
 		s.options.Observe(e)
 	}
+}
+
+// tickAttr is empty, and so left out of the log, for a run that has no tick.
+func tickAttr(tick time.Time) slog.Attr {
+	if tick.IsZero() {
+		return slog.Attr{}
+	}
+	return slog.Time("tick", tick)
 }
 
 const callFailed = "database call failed, and will be tried again"

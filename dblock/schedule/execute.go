@@ -124,7 +124,7 @@ func (n *node) nag(ctx context.Context, key dblock.Key, tick time.Time, returned
 			return
 		case <-time.After(pause):
 		}
-		n.warn(key, "the job was told to stop, and is still running", "tick", tick,
+		n.warn(key, "the job was told to stop, and is still running", tickAttr(tick),
 			"why", context.Cause(ctx).Error(), "for", time.Since(told).Round(time.Second))
 	}
 }

@@ -201,6 +201,7 @@ func TestLeaseHasItsTickInTheJobsZoneOrElseWhenItWasTriggered(t *testing.T) {
 		require.Equal(t, []string{"1#1 succeeded", "now#1 succeeded"}, f.history("x"))
 		events := n.reported("x", schedule.Succeeded)
 		require.Equal(t, []time.Time{at(1), {}}, []time.Time{events[0].Tick, events[1].Tick})
+		require.Contains(t, n.logged(), `msg="run succeeded" job=t/x attempt=1`)
 	})
 }
 

@@ -29,7 +29,7 @@ func isRefusal(err error) bool {
 
 // RefusalFor explains the status with which a procedure refused to run a job, or a tick, again.
 func RefusalFor(status string, key dblock.Key, tick time.Time) error {
-	at := tick.UTC().Format(time.RFC3339Nano)
+	at := tick.Format(time.RFC3339Nano)
 	switch status {
 	case "paused":
 		return Refuse("%q is paused: resume it first", key)
