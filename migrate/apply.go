@@ -48,15 +48,9 @@ func outcome(results []*goose.MigrationResult, err error) (names []string, _ err
 func migrationName(version int64) string { return installed.Migrations()[version-1].Name }
 
 // upgrade is one call of [Up].
-type upgrade struct {
-	warn func(string)
-	// foreseen is set once the account is known to be able to replace what must be replaced.
-	foreseen bool
-	// saved is set while grants wait to be given again.
-	saved bool
-}
+type upgrade struct{ warn func(string) }
 
-func (u *upgrade) migrate(ctx context.Context, conn connection, migration sqltext.Migration) error {
+func (u upgrade) migrate(ctx context.Context, conn connection, migration sqltext.Migration) error {
 	schema, err := installed.Read(ctx, conn)
 	if err != nil {
 		return err
@@ -78,7 +72,7 @@ func (u *upgrade) migrate(ctx context.Context, conn connection, migration sqltex
 }
 
 // apply runs statements, but none about a procedure that is right already, or is a later release's.
-func (u *upgrade) apply(ctx context.Context, conn connection, schema installed.Schema, statements []string) error {
+func (u upgrade) apply(ctx context.Context, conn connection, schema installed.Schema, statements []string) error {
 	for _, statement := range statements {
 		switch schema.Procedures[cmp.Or(sqltext.Creates(statement), sqltext.Drops(statement, false))] {
 		case installed.Current, installed.Unread, installed.Later:
@@ -92,24 +86,21 @@ func (u *upgrade) apply(ctx context.Context, conn connection, schema installed.S
 }
 
 // step runs one statement, and carries the grants on a procedure from its DROP to its CREATE.
-func (u *upgrade) step(ctx context.Context, conn connection, statement string, mariaDB bool) error {
+func (u upgrade) step(ctx context.Context, conn connection, statement string, mariaDB bool) error {
 	if name := sqltext.Drops(statement, mariaDB); name != "" {
-		saved, err := saveGrants(ctx, conn, name)
-		if err != nil {
+		if err := saveGrants(ctx, conn, name); err != nil {
 			return err
 		}
-		u.saved = u.saved || saved
 	}
-	err := runStep(ctx, conn, statement)
-	if err == nil && u.saved && sqltext.Creates(statement) != "" {
-		return u.giveBack(ctx, conn)
+	if err := runStep(ctx, conn, statement); err != nil || sqltext.Creates(statement) == "" {
+		return err
 	}
-	return err
+	return u.giveBack(ctx, conn)
 }
 
 // recover does what it can after a statement has failed, and returns that failure. If the connection has gone,
 // so has the chance, and the next run takes over.
-func (u *upgrade) recover(ctx context.Context, conn connection, old [][]string, cause error) error {
+func (u upgrade) recover(ctx context.Context, conn connection, old [][]string, cause error) error {
 	if restoreRecipe(ctx, conn, old) {
 		u.warn("the old proc_dm_lock had been dropped, and has been put back")
 	}

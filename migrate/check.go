@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-sql-driver/mysql"
+
 	"github.com/mysqldblock/mysql-dblock/internal/installed"
 	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
 )
@@ -162,31 +164,24 @@ func (p *Plan) tryViews(ctx context.Context, conn connection) error {
 	return err
 }
 
-// asIfReal takes the copies' names out of an error.
+// asIfReal takes the copies' names out of the server's error.
 func asIfReal(err error) error {
-	if !lasting(err) {
-		return err
+	if server, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		server.Message = strings.ReplaceAll(server.Message, scratch, "")
 	}
-	return &renamed{err}
+	return err
 }
-
-type renamed struct{ error }
-
-func (r *renamed) Error() string { return strings.ReplaceAll(r.error.Error(), scratch, "") }
-func (r *renamed) Unwrap() error { return r.error }
 
 // dropScratch removes what a rehearsal or a migration has made for its own use, or a killed one has left.
 func dropScratch(ctx context.Context, conn connection) error {
 	tables, err := read(ctx, conn, `SELECT table_name FROM information_schema.tables
-		WHERE table_schema = DATABASE() AND LEFT(table_name, 7) = 'dblock_'`)
+		WHERE table_schema = DATABASE() AND LOCATE('`+scratch+`', table_name) = 1`)
 	if err != nil {
 		return err
 	}
 	procedures, err := procedureNames(ctx, conn)
 	for _, name := range slices.Concat(tables...) {
-		if strings.HasPrefix(name, scratch) {
-			err = errors.Join(err, run(ctx, conn, "DROP TABLE IF EXISTS "+quoteName(name)))
-		}
+		err = errors.Join(err, run(ctx, conn, "DROP TABLE IF EXISTS "+quoteName(name)))
 	}
 	for _, name := range procedures {
 		if strings.HasPrefix(name, scratch) || isHelper(name) {

@@ -64,7 +64,7 @@ func (g grant) try(ctx context.Context, conn connection) error {
 
 // foreseeGrants fails if dropping these procedures would end a grant that this account cannot give again.
 // It also warns of the accounts that may want grants on the added ones.
-func (u *upgrade) foreseeGrants(ctx context.Context, conn connection, dropped, added []string) error {
+func (u upgrade) foreseeGrants(ctx context.Context, conn connection, dropped, added []string) error {
 	grants, err := readGrants(ctx, conn, selectGrants)
 	if denied(err) {
 		if len(dropped) > 0 {
@@ -83,8 +83,8 @@ func (u *upgrade) foreseeGrants(ctx context.Context, conn connection, dropped, a
 		// An account that has only the classic lock needs no more.
 		if len(added) > 0 && !slices.Contains(installed.Pair, g.procedure) && !slices.Contains(partial, g.account()) {
 			partial = append(partial, g.account())
-			u.warn(fmt.Sprintf("%s has grants on single procedures, and none on the new ones (%s): GRANT EXECUTE ON %s.* TO %[1]s covers them all",
-				g.account(), strings.Join(added, ", "), quoteName(g.database)))
+			u.warn(fmt.Sprintf(`%s has grants on single procedures, and none on the new ones (%s): `+
+				`"dblock doctor", run as that account, says which it needs`, g.account(), strings.Join(added, ", ")))
 		}
 		if !slices.Contains(dropped, g.procedure) {
 			continue
@@ -103,28 +103,28 @@ func (u *upgrade) foreseeGrants(ctx context.Context, conn connection, dropped, a
 	return nil
 }
 
-// saveGrants records the grants on a procedure that is about to be dropped, and reports whether there are any.
-func saveGrants(ctx context.Context, conn connection, procedure string) (bool, error) {
+// saveGrants records the grants on a procedure that is about to be dropped.
+func saveGrants(ctx context.Context, conn connection, procedure string) error {
 	grants, err := readGrants(ctx, conn, selectGrants+" AND routine_name = '"+procedure+"'")
 	if denied(err) {
-		return false, nil
+		return nil
 	} else if err != nil || len(grants) == 0 {
-		return false, err
+		return err
 	}
 	if err := run(ctx, conn, createGrantsTable); err != nil {
-		return false, err
+		return err
 	}
 	for _, g := range grants {
 		_, err := conn.ExecContext(ctx, "INSERT IGNORE INTO "+grantsTable+" VALUES (?, ?, ?, ?)", g.procedure, g.user, g.host, g.rights)
 		if err != nil {
-			return false, err
+			return err
 		}
 	}
-	return true, run(ctx, conn, commit)
+	return run(ctx, conn, commit)
 }
 
 // giveBack makes the saved grants again, unless their procedure is still missing.
-func (u *upgrade) giveBack(ctx context.Context, conn connection) error {
+func (u upgrade) giveBack(ctx context.Context, conn connection) error {
 	grants, err := readGrants(ctx, conn, "SELECT DATABASE(), routine_name, user, host, rights FROM "+grantsTable)
 	if hasNumber(err, errNoTable) || denied(err) {
 		return nil
@@ -136,10 +136,6 @@ func (u *upgrade) giveBack(ctx context.Context, conn connection) error {
 		return err
 	}
 	// MySQL 5.7 and MariaDB would otherwise create an account that has been dropped since, without a password.
-	var mode string
-	if err := conn.QueryRowContext(ctx, "SELECT @@sql_mode").Scan(&mode); err != nil {
-		return err
-	}
 	_ = run(ctx, conn, "SET sql_mode = 'NO_AUTO_CREATE_USER'") // later servers have no such mode, and never do
 	ours, waiting := installed.Wanted(), false
 	for _, g := range grants {
@@ -163,5 +159,5 @@ func (u *upgrade) giveBack(ctx context.Context, conn connection) error {
 			return err
 		}
 	}
-	return run(ctx, conn, commit, "SET sql_mode = '"+mode+"'")
+	return run(ctx, conn, commit, sqltext.SetCreationMode)
 }

@@ -41,11 +41,7 @@ func requireCurrent(schema installed.Schema, warn func(string)) error {
 }
 
 // foresee fails, before anything has changed, if replacing the stale procedures would stop half way or lose what is the user's.
-func (u *upgrade) foresee(ctx context.Context, conn connection, schema installed.Schema) error {
-	if u.foreseen {
-		return nil
-	}
-	u.foreseen = true
+func (u upgrade) foresee(ctx context.Context, conn connection, schema installed.Schema) error {
 	var dropped, added []string
 	for _, name := range stale(schema) {
 		if err := mayReplace(ctx, conn, name); err != nil {
@@ -74,7 +70,7 @@ func (u *upgrade) foresee(ctx context.Context, conn connection, schema installed
 
 // mayMend reports whether there are stale procedures that this account can replace. It must be able to
 // create what it drops, and to be its definer.
-func (u *upgrade) mayMend(ctx context.Context, conn connection, schema installed.Schema) (bool, error) {
+func (u upgrade) mayMend(ctx context.Context, conn connection, schema installed.Schema) (bool, error) {
 	if len(stale(schema)) == 0 {
 		return false, nil
 	}
@@ -91,7 +87,7 @@ func (u *upgrade) mayMend(ctx context.Context, conn connection, schema installed
 
 // mend installs the procedures that are missing or stale although no migration is pending, and says so.
 // It also gives back the grants that a killed run left waiting.
-func (u *upgrade) mend(ctx context.Context, conn connection, schema installed.Schema) error {
+func (u upgrade) mend(ctx context.Context, conn connection, schema installed.Schema) error {
 	replaces, err := u.mayMend(ctx, conn, schema)
 	if err != nil {
 		return err
@@ -114,7 +110,7 @@ func (u *upgrade) mend(ctx context.Context, conn connection, schema installed.Sc
 	return u.giveBack(ctx, conn)
 }
 
-func (u *upgrade) install(ctx context.Context, conn connection, schema installed.Schema, names []string) error {
+func (u upgrade) install(ctx context.Context, conn connection, schema installed.Schema, names []string) error {
 	for _, name := range names {
 		statements := []string{sqltext.SetCreationMode}
 		switch create := installed.Wanted()[name]; {

@@ -103,15 +103,17 @@ func pending(schema installed.Schema) []sqltext.Migration {
 }
 
 // prepare looks for what would stop the pending migrations, and has the version table show that they are pending.
-func (u *upgrade) prepare(ctx context.Context, conn connection, schema installed.Schema) error {
+func (u upgrade) prepare(ctx context.Context, conn connection, schema installed.Schema) error {
 	if err := u.foresee(ctx, conn, schema); err != nil {
 		return err
 	}
-	if done(schema) == schema.Version {
+	switch {
+	case schema.Version == 0:
 		// goose would make its table before taking the lock, where nodes collide.
-		return prepareVersionTable(ctx, conn)
-	}
-	if done(schema) == 0 {
+		return run(ctx, conn, createVersionTable, fmt.Sprintf(recordVersion, 0))
+	case done(schema) == schema.Version:
+		return nil
+	case done(schema) == 0:
 		// The record stays as it is if the first migration would refuse.
 		_, refused := rehearseFirst(ctx, conn)
 		if err := errors.Join(refused, dropScratch(ctx, conn)); err != nil {

@@ -84,13 +84,3 @@ func refuseNewer(ctx context.Context, conn connection) error {
 func newer(evidence string) error {
 	return fmt.Errorf("%w (%s) and was left alone: migrate it with the newer release", ErrNewerSchema, evidence)
 }
-
-func prepareVersionTable(ctx context.Context, conn connection) error {
-	// Reading first lets an account that cannot write see that there is nothing to do.
-	var ready bool
-	err := conn.QueryRowContext(ctx, "SELECT COUNT(*) > 0 FROM dblock_migrations WHERE version_id = 0").Scan(&ready)
-	if ready || (err != nil && !hasNumber(err, errNoTable)) {
-		return err
-	}
-	return run(ctx, conn, createVersionTable, fmt.Sprintf(recordVersion, 0))
-}
