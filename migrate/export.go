@@ -110,8 +110,8 @@ func standalone(migration sqltext.Migration) string {
 	up := slices.Concat(
 		[]string{createVersionTable, fmt.Sprintf(recordVersion, 0)},
 		refuseIf(versionIs(">", installed.Latest()), newer),
-		sqltext.Guard(installed.Migrations(), int(migration.Version-1)),
+		migration.Guard,
 		migration.Statements,
 		[]string{fmt.Sprintf(recordVersion, migration.Version)})
-	return fmt.Sprintf(exportHeader, migration.Version) + "\n-- +goose Up\n" + sqltext.Goose(up) + "\n-- +goose Down\n" + down
+	return fmt.Sprintf(exportHeader, migration.Version) + "\n" + sqltext.UpHalf + sqltext.Goose(up) + "\n" + sqltext.DownHalf + down
 }

@@ -28,6 +28,11 @@ func TestAnOldProcedureThatMeansSomethingElseStopsTheAdoption(t *testing.T) {
 		{oldDuration, "NOW() + INTERVAL 60*mins MINUTE", unit},
 		{oldDuration, "TIMESTAMPADD(HOUR, mins, NOW())", unit},
 		{oldDuration, "FROM_UNIXTIME(UNIX_TIMESTAMP() + mins)", unit},
+		{oldDuration, "0; DECLARE m INT DEFAULT mins; DECLARE n INT DEFAULT m*60; DECLARE e DATE DEFAULT NOW() + INTERVAL n MINUTE", unit},
+		{oldDuration, "NOW() + INTERVAL mins DIV 60 MINUTE", unit},
+		{oldDuration, "NOW() + mins", unit},
+		{oldDuration, "IF(t = '#', NULL, NOW() + INTERVAL mins HOUR)", unit},
+		{oldDuration, "IF(t = 'it''s', NULL, 0); DECLARE e DATE DEFAULT NOW() + INTERVAL mins HOUR", unit},
 		{"mins INT,", "mins INT, who TEXT,", parameters},
 		{"result DATETIME", "result INT", parameters},
 		{"i VARCHAR(32), mins INT", "mins INT, i VARCHAR(32)", parameters},
@@ -47,13 +52,15 @@ func TestAnOldProcedureInMinutesIsAdoptedAndItsTextKept(t *testing.T) {
 		"NOW() + INTERVAL IFNULL(mins, 30) MINUTE; -- not INTERVAL mins HOUR\n DECLARE old DATE DEFAULT NOW() - INTERVAL 30 DAY",
 		"TIMESTAMPADD(MINUTE, mins, NOW()) /* 分钟, INTERVAL mins DAY */",
 		"NOW() + INTERVAL (mins * 60) SECOND # INTERVAL mins DAY\n",
+		"NOW() + INTERVAL 60*mins SECOND; DECLARE old DATE DEFAULT NOW() - INTERVAL @kept DAY",
+		"IF(t = 'at an interval of mins hour or so', NULL, NOW() + INTERVAL mins SQL_TSI_MINUTE)",
 	}
 	for i, edit := range edits {
 		db := oldRecipe(t, "")
 		editLock(db, oldDuration, edit, "DECLARE known INT;", "DECLARE known INT; INSERT INTO calls VALUES ('it''s called');")
 		db.Run("CREATE TABLE calls (note TEXT)")
 		shown := db.Rows("SHOW CREATE PROCEDURE proc_dm_lock")[0]["Create Procedure"]
-		require.NoError(t, ways[i](t, db), edit)
+		require.NoError(t, ways[i%len(ways)](t, db), edit)
 		require.Empty(t, db.Rows("SELECT * FROM calls"))
 		kept := db.Value("SELECT create_statement FROM dblock_old_procedure")
 		require.Contains(t, kept, edit)

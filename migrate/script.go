@@ -48,8 +48,10 @@ func UpgradeScript(w io.Writer, from int64) error {
 	if from > 0 {
 		add(refuseIf(versionIs("<", from), fmt.Sprintf("this script needs version %d, and the schema is older", from))...)
 	}
-	add(sqltext.Guard(all, int(from))...)
-	for _, migration := range all[from:] {
+	for i, migration := range all[from:] {
+		if i == 0 {
+			add(migration.Guard...) // it covers those that follow
+		}
 		script.WriteString("\n-- " + migration.Name + "\n")
 		add(migration.Statements...)
 		add(fmt.Sprintf(recordVersion, migration.Version), "COMMIT")

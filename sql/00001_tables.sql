@@ -220,7 +220,7 @@ DROP PROCEDURE IF EXISTS dblock_read_old_lock;
 CREATE PROCEDURE dblock_read_old_lock()
 SQL SECURITY INVOKER
 reading: BEGIN
-  DECLARE v_body, v_parameters, v_duration, v_rest, v_code, v_closer LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin;
+  DECLARE v_body, v_parameters, v_duration, v_rest, v_code, v_closer, v_assigned, v_amount LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin;
   DECLARE v_units TEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin DEFAULT '(microsecond|second|hour|day|week|month|quarter|year)';
   DECLARE v_found, v_as_recipe, v_other_unit BOOLEAN;
   DECLARE v_at INT;
@@ -255,31 +255,52 @@ reading: BEGIN
     SET @dblock_old_text = CONCAT('CREATE PROCEDURE proc_dm_lock(', v_parameters, ')\n', v_body);
     IF @dblock_shown <> '' THEN SET @dblock_old_text = @dblock_shown; END IF;
 
-    -- The code without its comments, and with one space around each word.
+    -- The code without its comments and strings. With the escapes gone a quote may lack its partner, so a semicolon ends a string too.
     SET v_rest = LOWER(v_body), v_code = ' ';
     WHILE v_rest <> '' DO
-      SET v_at = LEAST(LOCATE('/*', CONCAT(v_rest, '/*')), LOCATE('-- ', CONCAT(v_rest, '-- ')), LOCATE('#', CONCAT(v_rest, '#'))),
+      SET v_at = LEAST(LOCATE('/*', CONCAT(v_rest, '/*')), LOCATE('-- ', CONCAT(v_rest, '-- ')), LOCATE('#', CONCAT(v_rest, '#')),
+                       LOCATE('''', CONCAT(v_rest, ''''))),
           v_code = CONCAT(v_code, LEFT(v_rest, v_at - 1), ' '),
-          v_closer = IF(MID(v_rest, v_at, 1) = '/', '*/', '\n'),
-          v_rest = SUBSTRING(v_rest, LOCATE(v_closer, CONCAT(v_rest, ' ', v_closer), v_at) + CHAR_LENGTH(v_closer));
+          v_closer = CASE MID(v_rest, v_at, 1) WHEN '/' THEN '*/' WHEN '''' THEN '''' ELSE '\n' END,
+          v_rest = SUBSTRING(v_rest, v_at + 1);
+      IF v_closer = '''' THEN
+        SET v_closer = IF(LOCATE(';', SUBSTRING_INDEX(v_rest, '''', 1)), ';', ''''), v_code = CONCAT(v_code, IF(v_closer = ';', ';', '0 '));
+      END IF;
+      SET v_rest = SUBSTRING(v_rest, LOCATE(v_closer, CONCAT(v_rest, v_closer)) + CHAR_LENGTH(v_closer));
     END WHILE;
+
+    -- One space around each word, and a question mark for the duration.
     SET v_code = REPLACE(REPLACE(REPLACE(REPLACE(v_code, '\n', ' '), '\r', ' '), '\t', ' '), '`', ' '),
         v_code = REPLACE(REPLACE(REPLACE(REPLACE(v_code, '(', ' ( '), ')', ' ) '), ',', ' , '), ';', ' ; '),
+        v_code = REPLACE(REPLACE(REPLACE(v_code, 'sql_tsi_', ''), ':=', '='), ' div ', '/'),
         v_code = REPLACE(REPLACE(REPLACE(REPLACE(v_code, '*', ' * '), '/', ' / '), '+', ' + '), '=', ' = ');
     WHILE LOCATE('  ', v_code) DO SET v_code = REPLACE(v_code, '  ', ' '); END WHILE;
-    -- Sixty seconds are a minute. A semicolon keeps the patterns below within one interval.
-    SET v_code = REPLACE(REPLACE(v_code, ' * 60 second ', ' minute '), ' * 60 ) second ', ' ) minute '),
-        v_code = REPLACE(REPLACE(v_code, ' minute ', ' minute ; '), ' interval ', ' ; interval ');
+    -- A semicolon keeps the patterns below within one interval.
+    SET v_code = REPLACE(REPLACE(v_code, ' minute ', ' minute ; '), ' interval ', ' ; interval '),
+        v_code = REPLACE(v_code, CONCAT(' ', v_duration, ' '), ' ? ');
 
-    -- A constant of another unit, as in a clean-up after 30 days, says nothing about the duration.
-    SET v_other_unit = v_code REGEXP CONCAT(' interval ([^0-9''"-]|[0-9]+ [*/+])[^;]* ', v_units, ' ')
-      OR v_code REGEXP CONCAT(' timestampadd [(] ', v_units, ' , [^0-9-]')
-      -- The minutes are scaled.
-      OR v_code REGEXP ' interval [^;]* [*/] [^;]* minute '
-      OR LOCATE(CONCAT(' ', v_duration, ' * '), v_code) OR LOCATE(CONCAT(' * ', v_duration, ' '), v_code)
-      OR LOCATE(CONCAT(' ', v_duration, ' / '), v_code)
-      -- It adds times, and none in minutes.
-      OR v_code REGEXP ' (interval|timestampadd|adddate|addtime|from_unixtime) ' AND NOT LOCATE(' minute ', v_code);
+    -- A variable that is set from the duration is the duration too.
+    SET v_rest = REPLACE(v_code, ' declare ', ' set ');
+    WHILE LOCATE(' set ', v_rest) DO
+      SET v_rest = SUBSTRING(v_rest, LOCATE(' set ', v_rest) + 5);
+      IF LOCATE(' ? ', SUBSTRING_INDEX(v_rest, ';', 1)) THEN
+        SET v_assigned = CONCAT(' ', SUBSTRING_INDEX(v_rest, ' ', 1), ' '),
+            v_code = REPLACE(v_code, v_assigned, ' ? '), v_rest = REPLACE(v_rest, v_assigned, ' ? ');
+      END IF;
+    END WHILE;
+
+    -- Sixty seconds are a minute.
+    SET v_code = REPLACE(v_code, ' 60 * ? ', ' ? * 60 '),
+        v_code = REPLACE(REPLACE(v_code, ' * 60 second ', ' minute ; '), ' * 60 ) second ', ' ) minute ; ');
+
+    -- An interval of another unit may be a clean-up's. It counts if it has the duration, or, where that was lost sight of, any variable.
+    SET v_amount = IF(v_code REGEXP ' interval[^;]* [?] [^;]*minute ', '[^;]*[?]', '([^0-9-]|[0-9]+ [*/+])'),
+        v_other_unit = v_code REGEXP CONCAT(' interval ', v_amount, '[^;]* ([a-z]+_)?', v_units, ' ')
+          OR v_code REGEXP CONCAT(' timestampadd [(] ', v_units, ' , ', v_amount)
+          -- The minutes are scaled.
+          OR v_code REGEXP ' [?]( [)])* [*/] | [*]( [(])* [?] | interval [^;]* [*/] [^;]* minute '
+          -- It adds times, and none in minutes.
+          OR v_code REGEXP ' (interval|timestampadd|adddate|addtime|from_unixtime|[+] [?]) ' AND NOT LOCATE(' minute ', v_code);
   END IF;
   IF v_other_unit THEN
     SET @dblock_refusal = CONCAT('the old proc_dm_lock counts in another unit than ours, which takes minutes. ',
@@ -676,3 +697,5 @@ SET @dblock_sql_mode = NULL, @dblock_client = NULL, @dblock_collation = NULL;
 -- +goose Down
 -- The tables stay, with their rows. Only "dblock migrate down --drop-data" drops them.
 DROP PROCEDURE IF EXISTS dblock_adopt;
+-- goose deletes this version's row without a key.
+SET sql_safe_updates = FALSE;

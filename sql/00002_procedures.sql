@@ -184,3 +184,5 @@ DROP PROCEDURE IF EXISTS proc_dm_renew;
 DROP PROCEDURE IF EXISTS proc_dm_resume;
 DROP PROCEDURE IF EXISTS proc_dm_status;
 DROP PROCEDURE IF EXISTS proc_dm_unlock;
+-- goose deletes this version's row without a key.
+SET sql_safe_updates = FALSE;

@@ -175,3 +175,5 @@ SET sql_mode = @dblock_sql_mode, @dblock_sql_mode = NULL, @dblock_ddl = NULL;
 -- +goose Down
 -- The tables and columns stay, with their rows. Only "dblock migrate down --drop-data" drops them.
 DROP PROCEDURE IF EXISTS dblock_alter;
+-- goose deletes this version's row without a key.
+SET sql_safe_updates = FALSE;

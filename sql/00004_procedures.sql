@@ -187,3 +187,5 @@ DROP PROCEDURE IF EXISTS proc_dm_rights;
 DROP PROCEDURE IF EXISTS proc_dm_skips;
 DROP PROCEDURE IF EXISTS proc_dm_trigger;
 DROP PROCEDURE IF EXISTS proc_dm_triggered;
+-- goose deletes this version's row without a key.
+SET sql_safe_updates = FALSE;

@@ -3107,3 +3107,5 @@ SET sql_mode = @dblock_sql_mode, character_set_client = @dblock_client, collatio
 SET @dblock_sql_mode = NULL, @dblock_client = NULL, @dblock_collation = NULL;
 
 -- +goose Down
+-- goose deletes this version's row without a key.
+SET sql_safe_updates = FALSE;

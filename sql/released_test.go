@@ -14,8 +14,8 @@ import (
 // released has the SHA-256 of each hand-written migration that users may have applied, without its guard.
 // One may be mended, and internal/testing/install then shows that it leaves the same columns and keys.
 var released = map[string]string{
-	"00001_tables.sql": "7e088fd53a6d3b818059b7e88dee56e399037955e617b06cc218d4fa186e9e5f",
-	"00003_jobs.sql":   "17094221b10eac249fd51a334f37e7a5a05897a25473d8bff8c03ef48768b3bf",
+	"00001_tables.sql": "6d9cbd529b9ff5ca5c329ba88e1330ae6351daf8715a6b03fd3e81a8f6dd716d",
+	"00003_jobs.sql":   "1b34097bbb6fed19c3b4321bacf59035771e4f482d7af0698d7644f2d7b59bd0",
 }
 
 func TestAReleasedMigrationIsNotEditedByAccident(t *testing.T) {

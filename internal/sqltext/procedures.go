@@ -1,7 +1,6 @@
 package sqltext
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -20,17 +19,16 @@ const SetCreationMode = "SET sql_mode = '" + mode + "', character_set_client = u
 const (
 	// InCreationMode holds if the procedure was created after [SetCreationMode].
 	InCreationMode = "sql_mode = '" + mode + "' AND collation_connection = '" + Collation + "'"
-	// IsOurs holds if dblock made the procedure. Those of schema version 2 have no [Stamp].
+	// IsOurs holds if dblock made the procedure. Those of schema version 2 have no stamp.
 	IsOurs = "(routine_comment LIKE 'dblock schema %' OR " + InCreationMode + ")"
 )
 
 const orReplace = "/*M! OR REPLACE */ "
 
 var (
-	creates  = regexp.MustCompile(`(?m)^CREATE (?:` + regexp.QuoteMeta(orReplace) + `)?PROCEDURE (proc_dm_\w+)`)
-	drops    = regexp.MustCompile(`(?m)^(/\*!50700 )?DROP PROCEDURE IF EXISTS (proc_dm_\w+)`)
-	security = regexp.MustCompile(`SQL SECURITY \w+`)
-	stamps   = regexp.MustCompile(`(?:^| COMMENT ')dblock schema (\d+)'?`)
+	creates = regexp.MustCompile(`(?m)^CREATE (?:` + regexp.QuoteMeta(orReplace) + `)?PROCEDURE (proc_dm_\w+)`)
+	drops   = regexp.MustCompile(`(?m)^(/\*!50700 )?DROP PROCEDURE IF EXISTS (proc_dm_\w+)`)
+	stamps  = regexp.MustCompile(`(?:^| COMMENT ')dblock schema (\d+)'?`)
 )
 
 // Creates names the procedure that a migration's statement creates, if it does.
@@ -98,17 +96,8 @@ func Replace(create string) []string {
 	}
 }
 
-// Stamp puts the version of the migration that installs a procedure in its COMMENT,
-// which an account that may only call it can read.
-func Stamp(create string, version int64) (string, error) {
-	at := security.FindStringIndex(create)
-	if at == nil {
-		return "", fmt.Errorf("%s has no SQL SECURITY clause", Creates(create))
-	}
-	return fmt.Sprintf("%s COMMENT 'dblock schema %d'%s", create[:at[1]], version, create[at[1]:]), nil
-}
-
-// Stamped reads that version from a CREATE statement or from a comment. It is 0 for version 2, which had none.
+// Stamped reads a procedure's stamp from a CREATE statement or from a comment: the version
+// of the migration that installs it. It is 0 for version 2, which had none.
 func Stamped(text string) int64 {
 	var version int64
 	if match := stamps.FindStringSubmatch(text); match != nil {

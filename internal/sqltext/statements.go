@@ -10,7 +10,13 @@ import (
 	"strings"
 )
 
-const upHalf = "-- +goose Up\n"
+// These lines divide a migration's file.
+const (
+	UpHalf     = "-- +goose Up\n"
+	GuardStart = "-- The guard, written by \"make generate\". It fails, with nothing changed, if this or a later migration would do harm.\n"
+	GuardEnd   = "-- End of the guard.\n\n"
+	DownHalf   = "-- +goose Down\n"
+)
 
 var tables = regexp.MustCompile(`\nCREATE TABLE IF NOT EXISTS (dblock_\w+)`)
 
@@ -18,10 +24,11 @@ var tables = regexp.MustCompile(`\nCREATE TABLE IF NOT EXISTS (dblock_\w+)`)
 type Migration struct {
 	Version int64
 	Name    string
-	// Text is the whole file but for its [Guard], which is not among the statements either.
+	// Text is the whole file but for its guard.
 	Text string
-	// Statements are the Up half, and Undo the Down half. Each keeps the comments above it and loses its last semicolon.
-	Statements, Undo []string
+	// Guard begins the Up half, Statements are the rest of it, and Undo is the Down half.
+	// Each statement keeps the comments above it and loses its last semicolon.
+	Guard, Statements, Undo []string
 }
 
 // Migrations reads every migration in fsys, in order.
@@ -48,10 +55,11 @@ func Migrations(fsys fs.FS) ([]Migration, error) {
 
 // Parse reads the text of one goose file.
 func Parse(version int64, name, text string) Migration {
-	text = withoutGuard(strings.ReplaceAll(text, "\r\n", "\n"))
-	_, halves, _ := strings.Cut(text, upHalf)
-	up, down, _ := strings.Cut(halves, "-- +goose Down\n")
-	return Migration{version, name, text, split(up), split(down)}
+	before, rest, _ := strings.Cut(strings.ReplaceAll(text, "\r\n", "\n"), GuardStart)
+	guard, after, _ := strings.Cut(rest, GuardEnd)
+	_, halves, _ := strings.Cut(before+after, UpHalf)
+	up, down, _ := strings.Cut(halves, DownHalf)
+	return Migration{version, name, before + after, split(guard), split(up), split(down)}
 }
 
 // Tables names the tables of dblock's own that the migrations create.

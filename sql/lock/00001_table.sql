@@ -36,3 +36,5 @@ SELECT `dblock: adopt the existing table with sql/00001_tables.sql`.grant_state
 
 -- +goose Down
 -- The table stays, with its rows.
+-- goose deletes this version's row without a key.
+SET sql_safe_updates = FALSE;

@@ -115,3 +115,5 @@ SET @dblock_sql_mode = NULL, @dblock_client = NULL, @dblock_collation = NULL;
 
 -- +goose Down
 DROP PROCEDURE IF EXISTS proc_dm_lock;
+-- goose deletes this version's row without a key.
+SET sql_safe_updates = FALSE;

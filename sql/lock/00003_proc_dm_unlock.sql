@@ -71,3 +71,5 @@ SET @dblock_sql_mode = NULL, @dblock_client = NULL, @dblock_collation = NULL;
 
 -- +goose Down
 DROP PROCEDURE IF EXISTS proc_dm_unlock;
+-- goose deletes this version's row without a key.
+SET sql_safe_updates = FALSE;

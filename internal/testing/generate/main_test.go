@@ -141,7 +141,7 @@ func TestTheLockOnlyInstallHasTheSamePairAndDropsNothingOnTheWayUp(t *testing.T)
 	require.Equal(t, want, sqltext.Procedures(c.read("sql/lock")))
 	for _, migration := range c.read("sql/lock")[1:] {
 		require.NotRegexp(t, "DROP|REPLACE", strings.Join(migration.Statements, "\n"))
-		require.Len(t, migration.Undo, 1)
+		require.Equal(t, 1, strings.Count(migration.Text, "DROP"))
 	}
 }
 

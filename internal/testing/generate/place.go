@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
+	"github.com/mysqldblock/mysql-dblock/internal/testing/sqlcode"
 )
 
 // step is a generated migration.
@@ -86,7 +87,7 @@ func migrationsFor(wanted map[string]string, folder string, released int64) (map
 	// goose may begin at any migration, so each has a guard, the hand-written ones too.
 	slices.SortFunc(whole, func(a, b sqltext.Migration) int { return cmp.Compare(a.Version, b.Version) })
 	for i, migration := range whole {
-		files[migration.Name] = sqltext.WithGuard(whole, i)
+		files[migration.Name] = withGuard(whole, i)
 	}
 	// Pin these two in sql/released_test.go when they are released: a fix is then a further file.
 	if _, err := os.Stat(filepath.Join(folder, "lock")); err == nil {
@@ -104,7 +105,7 @@ func place(wanted map[string]string, steps []step, version int64) ([]step, error
 		installed = append(without(installed, s.retires...), s.introduces...)
 		for name, create := range s.creates {
 			// A later stamp marks the first step's copy of proc_dm_lock.
-			if sqltext.Code(create) == sqltext.Code(wanted[name]) && sqltext.Stamped(create) <= s.version {
+			if sqlcode.Of(create) == sqlcode.Of(wanted[name]) && sqltext.Stamped(create) <= s.version {
 				delete(changed, name)
 			} else {
 				delete(s.creates, name)
@@ -116,7 +117,7 @@ func place(wanted map[string]string, steps []step, version int64) ([]step, error
 	next := step{version: version, creates: changed, introduces: without(names, installed...), retires: without(installed, names...)}
 	for name, create := range changed {
 		var err error
-		if next.creates[name], err = sqltext.Stamp(create, version); err != nil {
+		if next.creates[name], err = stamp(create, version); err != nil {
 			return nil, err
 		}
 	}

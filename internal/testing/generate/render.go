@@ -1,7 +1,9 @@
 package main
 
 import (
+	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
@@ -20,6 +22,9 @@ SET @dblock_sql_mode = @@sql_mode, @dblock_client = @@character_set_client, @dbl
 ` + sqltext.SetCreationMode + ";\n\n"
 	leave = `SET sql_mode = @dblock_sql_mode, character_set_client = @dblock_client, collation_connection = @dblock_collation;
 SET @dblock_sql_mode = NULL, @dblock_client = NULL, @dblock_collation = NULL;
+`
+	unrecord = `-- goose deletes this version's row without a key.
+SET sql_safe_updates = FALSE;
 `
 )
 
@@ -42,7 +47,7 @@ func renderAlone(create string) string {
 }
 
 func halves(up, down []string) string {
-	return "\n-- +goose Up\n" + enter + sqltext.Goose(up) + leave + "\n-- +goose Down\n" + sqltext.Goose(down)
+	return "\n" + sqltext.UpHalf + enter + sqltext.Goose(up) + leave + "\n" + sqltext.DownHalf + sqltext.Goose(down) + unrecord
 }
 
 func drop(names ...string) (statements []string) {
@@ -50,4 +55,16 @@ func drop(names ...string) (statements []string) {
 		statements = append(statements, "DROP PROCEDURE IF EXISTS "+name)
 	}
 	return statements
+}
+
+var security = regexp.MustCompile(`SQL SECURITY \w+`)
+
+// stamp puts the version of the migration that installs a procedure in its COMMENT,
+// which an account that may only call it can read.
+func stamp(create string, version int64) (string, error) {
+	at := security.FindStringIndex(create)
+	if at == nil {
+		return "", fmt.Errorf("%s has no SQL SECURITY clause", sqltext.Creates(create))
+	}
+	return fmt.Sprintf("%s COMMENT 'dblock schema %d'%s", create[:at[1]], version, create[at[1]:]), nil
 }
