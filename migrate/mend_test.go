@@ -107,9 +107,15 @@ func TestUpMakesAMissingTableAgainAndLeavesTheProcedures(t *testing.T) {
 	t.Parallel()
 	db := testdb.Migrated(t)
 	want := db.Schema()
-	db.Run("DROP TABLE dblock_runs")
-	require.Empty(t, changes(db, func(db *testdb.Database) { require.Len(t, up(t, db).Warnings, 1) }))
-	require.Equal(t, want, db.Schema())
+	for _, loss := range [][]string{
+		{"DROP TABLE dblock_runs"},
+		{"DROP TABLE config_log_quartz"},
+		{"DROP TABLE config_log_quartz", "SET sql_mode = ''", oldTable}, // as a backup from before the adoption restores it
+	} {
+		db.Session(loss...).HangUp()
+		require.Empty(t, changes(db, func(db *testdb.Database) { require.Len(t, up(t, db).Warnings, 1, loss) }))
+		require.Equal(t, want, db.Schema())
+	}
 }
 
 func TestTheScriptRefusesMariaDBWithoutItsComments(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 const (
 	errDatabaseDenied = 1044
+	errNoColumn       = 1054
 	errTableDenied    = 1142
 	errNoTable        = 1146
 	errNoRoutine      = 1305
@@ -75,9 +76,15 @@ func (s Schema) Names(conditions ...Condition) []string {
 }
 
 func lastComplete(ctx context.Context, q Querier, version int64) (int64, error) {
+	if version == 0 {
+		return 0, nil
+	}
+	if missing, err := absent(ctx, q, sqltext.NotAdopted, "SELECT run_detail FROM config_log_quartz"); missing || err != nil {
+		return 0, err
+	}
 	for i := range min(version, Latest()) {
 		for _, table := range sqltext.Tables(Migrations()[i : i+1]) {
-			if missing, err := tableMissing(ctx, q, table); missing || err != nil {
+			if missing, err := absent(ctx, q, sqltext.LacksTable(table), "SELECT 1 FROM "+table); missing || err != nil {
 				return i, err
 			}
 		}
@@ -85,15 +92,13 @@ func lastComplete(ctx context.Context, q Querier, version int64) (int64, error) 
 	return version, nil
 }
 
-func tableMissing(ctx context.Context, q Querier, table string) (bool, error) {
-	var unlisted bool
-	err := q.QueryRowContext(ctx, "SELECT "+sqltext.LacksTable(table)).Scan(&unlisted)
-	if !unlisted || err != nil {
+// absent asks information_schema first, which takes no lock. That also leaves out what is hidden from the account, so a query decides.
+func absent(ctx context.Context, q Querier, unlisted, query string) (missing bool, err error) {
+	if err := q.QueryRowContext(ctx, "SELECT "+unlisted).Scan(&missing); !missing || err != nil {
 		return false, err
 	}
-	// The list also leaves out a table that is hidden from the account.
-	_, err = q.ExecContext(ctx, "SELECT 1 FROM "+table+" LIMIT 0")
-	return number(err) == errNoTable, nil
+	_, err = q.ExecContext(ctx, query+" LIMIT 0")
+	return number(err) == errNoTable || number(err) == errNoColumn, nil
 }
 
 func number(err error) uint16 {
