@@ -8,6 +8,7 @@ import (
 	"io"
 	"log"
 	"os/exec"
+	"strings"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
@@ -116,6 +117,7 @@ func (s *site) comeBackAfter(absence time.Duration, jobs int) error {
 
 // measureAbandonedJobs times a node's look beside overdue jobs that no node has, and beside none.
 func measureAbandonedJobs(s *site) error {
+	const repeats = 100
 	abandoned := 20 * *jobs
 	var looks [2]func() error
 	for i := range looks {
@@ -133,15 +135,34 @@ func measureAbandonedJobs(s *site) error {
 		if err := f.awaitRest(5 * time.Second); err != nil {
 			return err
 		}
-		var node int64
-		if err := p.db.QueryRow("SELECT node FROM dblock_nodes ORDER BY seen_ms DESC LIMIT 1").Scan(&node); err != nil {
+		seen, err := p.overhearLooks()
+		if err != nil {
 			return err
 		}
+		f.stop()
 		looks[i] = func() error {
-			return execAll(p.db, fmt.Sprintf("CALL proc_dm_node_look(NULL, NULL, %d, FALSE, 30000)", node))
+			for n := range repeats {
+				if err := execAll(p.db, seen[n%len(seen)]); err != nil {
+					return err
+				}
+			}
+			return nil
 		}
 	}
-	return compareTimes(fmt.Sprintf("A look, beside no other jobs and beside %d overdue ones", abandoned), looks)
+	return compareTimes(fmt.Sprintf("%d looks, beside no other jobs and beside %d overdue ones", repeats, abandoned), looks)
+}
+
+// overhearLooks returns the looks that nodes send for a while, from the server's log.
+func (p past) overhearLooks() ([]string, error) {
+	if err := execAll(p.db, "TRUNCATE mysql.general_log", "SET GLOBAL log_output = 'TABLE', GLOBAL general_log = ON"); err != nil {
+		return nil, err
+	}
+	time.Sleep(max(*idle, 5*time.Second))
+	var all string
+	err := errors.Join(execAll(p.db, "SET GLOBAL general_log = OFF"),
+		p.db.QueryRow(`SELECT /*+ SET_VAR(group_concat_max_len = 1000000) */ GROUP_CONCAT(argument SEPARATOR ';')
+			FROM mysql.general_log WHERE argument LIKE 'CALL %proc_dm_node_look%'`).Scan(&all))
+	return strings.Split(all, ";"), err
 }
 
 // measureCrashes times dblock jobs after one node has crashed, and after one has each minute.

@@ -22,7 +22,7 @@ var (
 	noExpiryCheck = []edit{{`>\s*v_now\b`, "> TIMESTAMP '9999-01-01 00:00:00'"}}
 	// The guard still asks for the token, but with a plain read.
 	noWrite = []edit{
-		{`UPDATE\s+(\w+)\s+SET\s+touches\s*=\s*touches\s*\+\s*1`, "SELECT COUNT(*) INTO @found FROM $1"},
+		{`UPDATE\s+(\w+)\s+SET\s+touches\s*=\s*touches\s*\+\s*1.*`, "SELECT COUNT(*) INTO @found FROM $1"},
 		{`ROW_COUNT\(\)`, "@found"},
 	}
 )
@@ -43,7 +43,7 @@ func TestModelCatchesABrokenProcedure(t *testing.T) {
 		{"proc_dm_begin_run", "expiry check", noExpiryCheck},
 		{"proc_dm_lock", "expiry check", noExpiryCheck},
 		{"proc_dm_guard", "write", noWrite},
-		{"proc_dm_hand_back", "request check", []edit{{`\bl\.request_id\s*=\s*p_request_id\b`, "TRUE"}}},
+		{"proc_dm_hand_back", "request check", []edit{{`\brequest_id\s*=\s*p_request_id\b`, "TRUE"}}},
 	})
 }
 
@@ -51,7 +51,7 @@ func TestAccountsCatchABrokenProcedure(t *testing.T) {
 	catchEach(t, fleetWorkload, errUnaccounted, []mutant{
 		{"proc_dm_node_account", "copy of earlier skips", []edit{{`IF v_new_skips > 0`, "IF FALSE"}}},
 		{"proc_dm_node_claim", "check of the row", []edit{
-			{`WHERE token = CAST\(MID\(p_tokens.*`, ""},
+			{`WHERE token = CAST\(MID\(p_tokens.*\n.*p_revisions.*`, ""},
 			{`(?s)(WHERE dblock_n < p_count AND v_open >> dblock_n & 1)\s+AND token = [^;]*`, "$1"},
 		}},
 	})
