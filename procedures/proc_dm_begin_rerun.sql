@@ -92,7 +92,6 @@ BEGIN
       {{prepare_grant}}
       -- An expired holder can end its run while this waits, leaving the token as it was: hence run_outcome.
       -- A tick that becomes the last one gets no further attempts.
-      -- The REPLACE takes this trigger out of the list, in which each is followed by a comma.
       -- Assignments see those before them: the tick_ columns read the old last_tick_ms.
       {{begin}}
       UPDATE config_log_quartz
@@ -103,7 +102,7 @@ BEGIN
              tick_max_attempts = IF({{becomes_last}}, 0, tick_max_attempts),
              tick_succeeded = IF({{becomes_last}}, FALSE, tick_succeeded),
              last_tick_ms = IF({{becomes_last}}, p_tick_ms, last_tick_ms),
-             dblock_triggers = IF(p_triggered, NULLIF(MID(REPLACE(CONCAT(',', dblock_triggers), CONCAT(',', v_entry, ','), ','), 2), ''),
+             dblock_triggers = IF(p_triggered, {{other_triggers}},
                                   dblock_triggers),
              dblock_triggered = IF(p_triggered, {{append_to "dblock_triggered" "v_token"}}, dblock_triggered),
              {{next_revision}}
@@ -121,7 +120,10 @@ END;
 
 {{define "becomes_last"}}p_tick_ms > IFNULL(last_tick_ms, -1){{end}}
 
+-- The list without this trigger. Each entry in it is followed by a comma.
+{{define "other_triggers"}}NULLIF(MID(REPLACE(CONCAT(',', dblock_triggers), CONCAT(',', v_entry, ','), ','), 2), ''){{end}}
+
 {{define "row_as_read"}}
 config_log_quartz AS l
-WHERE l.target_type = p_target_type AND l.target_id = p_target_id AND dblock_revision = v_revision
+WHERE {{this_lock_in "l"}} AND dblock_revision = v_revision
 {{end}}

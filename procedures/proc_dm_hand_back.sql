@@ -47,7 +47,7 @@ BEGIN
       FROM config_log_quartz AS l
       LEFT JOIN dblock_runs AS r ON {{same_lock "r" "l"}}
                                 AND r.slot = {{slot "(l.run_no - 1)"}} AND r.run_no = l.run_no - 1
-     WHERE l.target_type = p_target_type AND l.target_id = p_target_id
+     WHERE {{this_lock_in "l"}}
        AND {{request_granted}};
     {{commit}}
 

@@ -38,11 +38,11 @@ BEGIN
                  IF(r.tick_ms = p_tick_ms AND r.run_no < l.run_no, r.attempt, NULL),
                  GREATEST(IFNULL(r.evicted_tick_ms, -1), IF(r.run_no < {{oldest_kept "l.run_no"}}, IFNULL(r.tick_ms, -1), -1))
             FROM config_log_quartz AS l JOIN dblock_runs AS r ON {{same_lock "r" "l"}}
-           WHERE l.target_type = p_target_type AND l.target_id = p_target_id
+           WHERE {{this_lock_in "l"}}
           UNION ALL
           SELECT FALSE, FALSE, TRUE, NULL, NULL
             FROM config_log_quartz AS l JOIN dblock_skips AS s ON {{same_lock "s" "l"}}
-           WHERE l.target_type = p_target_type AND l.target_id = p_target_id
+           WHERE {{this_lock_in "l"}}
              AND s.skip_no >= {{oldest_kept "l.dblock_skip_no"}} AND p_tick_ms BETWEEN s.first_ms AND s.last_ms) AS evidence;
 
   {{end_read}}

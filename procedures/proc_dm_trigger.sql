@@ -28,11 +28,10 @@ BEGIN
     -- A caller that loses the UPDATE decides again, so that its ticket is later than any run that has begun.
     REPEAT
       {{begin}}
-      -- dblock_triggers has a tick or 'now', and a comma, for each that waits. v_others counts the commas.
       SELECT CASE WHEN pause_reason IS NOT NULL THEN 'paused'
                   WHEN {{job_is_stuck}} THEN 'stuck'
                   WHEN NOT {{has_live_node}} THEN 'no-node' END,
-             token, IF({{trigger_waits "v_entry"}}, 0, LENGTH(dblock_triggers) - LENGTH(REPLACE(dblock_triggers, ',', '')))
+             token, IF({{trigger_waits "v_entry"}}, 0, {{triggers_waiting}})
         INTO v_status, v_token, v_others
         FROM config_log_quartz WHERE {{this_lock}};
       {{commit}}
@@ -56,3 +55,6 @@ BEGIN
 
   SELECT v_status AS status, IF(v_status = 'triggered', v_token, NULL) AS ticket;
 END;
+
+-- Each entry in the list is followed by a comma.
+{{define "triggers_waiting"}}LENGTH(dblock_triggers) - LENGTH(REPLACE(dblock_triggers, ',', '')){{end}}

@@ -33,7 +33,7 @@ BEGIN
           UNION ALL
           SELECT 1, r.token, r.owner, r.detail, r.outcome
             FROM config_log_quartz AS l JOIN dblock_runs AS r ON {{same_lock "r" "l"}}
-           WHERE l.target_type = p_target_type AND l.target_id = p_target_id AND r.run_no < l.run_no
+           WHERE {{this_lock_in "l"}} AND r.run_no < l.run_no
              AND r.tick_ms <=> p_tick_ms AND r.token > p_ticket AND {{begun_by_trigger "r.token"}}
           UNION ALL
           SELECT 2, NULL, NULL, NULL,

@@ -1,6 +1,7 @@
 -- A lock's row: who holds it, and how a lease is granted and released.
 
 {{define "this_lock"}}target_type = p_target_type AND target_id = p_target_id{{end}}
+{{define "this_lock_in table"}}{{.table}}.target_type = p_target_type AND {{.table}}.target_id = p_target_id{{end}}
 {{define "same_lock a b"}}{{.a}}.target_type = {{.b}}.target_type AND {{.a}}.target_id = {{.b}}.target_id{{end}}
 
 {{define "matches_filter table"}}

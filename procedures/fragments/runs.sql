@@ -133,11 +133,22 @@ IF CAST(v_begun_as AS BINARY) = CAST({{run_name "p_target_type" "p_target_id"}} 
 END IF;
 {{end}}
 
--- A message has at most 128 characters.
+-- A message has at most 128 characters, which leaves 46 for each name. Longer names lose some of the start that they share,
+-- so that the difference shows. The cure follows if there is room.
 {{define "raise_other_spelling"}}
-SET v_begun_as = LEFT(CONCAT('dblock: the tick was begun as ', RTRIM(LEFT(v_begun_as, 128)), '/', MID(v_begun_as, 129),
-                             ', not ', p_target_type, '/', p_target_id, ': the two are one lock, so rename one'), 128);
-SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001, MESSAGE_TEXT = v_begun_as;
+BEGIN
+  DECLARE v_theirs, v_ours, v_message VARCHAR(257) {{utf8}};
+  SET v_theirs = CONCAT(RTRIM(LEFT(v_begun_as, 128)), '/', MID(v_begun_as, 129)),
+      v_ours = CONCAT(p_target_type, '/', p_target_id);
+  WHILE GREATEST(CHAR_LENGTH(v_theirs), CHAR_LENGTH(v_ours)) > 46 AND HEX(LEFT(v_theirs, 30)) = HEX(LEFT(v_ours, 30)) DO
+    SET v_theirs = CONCAT('...', MID(v_theirs, 5)), v_ours = CONCAT('...', MID(v_ours, 5));
+  END WHILE;
+  SET v_message = CONCAT('dblock: the tick was begun as ', LEFT(v_theirs, 46), ', not ', LEFT(v_ours, 46));
+  IF CHAR_LENGTH(v_message) <= 91 THEN
+    SET v_message = CONCAT(v_message, ': the two are one lock, so rename one');
+  END IF;
+  SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001, MESSAGE_TEXT = v_message;
+END;
 {{end}}
 
 {{define "run_answer tick"}}
