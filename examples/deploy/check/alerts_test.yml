@@ -1,7 +1,7 @@
 rule_files: [../alerts.yml]
 evaluation_interval: 1m
 tests:
-  - name: a job that stays overdue raises one alert, however many monitors see it
+  - name: a job that stays overdue raises an alert for each database
     interval: 1m
     input_series:
       - { series: 'dblock_job_state{name="job/a",state="overdue",instance="1"}', values: "0 1x9 0x9" }
@@ -12,8 +12,10 @@ tests:
       - eval_time: 7m
         alertname: DblockJobOverdue
         exp_alerts:
-          - exp_labels: { name: job/a, severity: critical }
-            exp_annotations: { summary: "job/a is due, and no node has started it. See: dblock nodes" }
+          - exp_labels: { name: job/a, instance: "1", severity: critical }
+            exp_annotations: &overdue { summary: "job/a is due, and no node has started it. See: dblock nodes" }
+          - exp_labels: { name: job/a, instance: "2", severity: critical }
+            exp_annotations: *overdue
       - { eval_time: 12m, alertname: DblockJobOverdue }
 
   - name: a failure is reported through the next run, until one succeeds
@@ -78,13 +80,34 @@ tests:
       - eval_time: 5m
         alertname: DblockJobFailing
         exp_alerts:
-          - exp_labels: { name: job/a, job: shop, severity: warning }
+          - exp_labels: { name: job/a, job: shop, pod: "1", severity: warning }
             exp_annotations: { summary: "The last run of job/a failed. See: dblock history --failed" }
       - eval_time: 20m
         alertname: DblockJobsUnseen
         exp_alerts:
           - exp_labels: { job: shop, severity: critical }
             exp_annotations: { summary: "No job is reported: the monitor or its database is down. See: dblock doctor" }
+
+  - name: a monitor that reports no job is named, though another of its job does
+    interval: 1m
+    input_series:
+      - { series: 'dblock_job_state{name="job/a",state="ok",job="dblock",instance="shop"}', values: "1x9 stale" }
+      - { series: 'dblock_job_state{name="job/a",state="ok",job="dblock",instance="mail"}', values: "1x19 stale" }
+      - { series: 'up{job="dblock",instance="shop"}', values: "1x9 0x20" }
+      - { series: 'up{job="dblock",instance="mail"}', values: "1x30" }
+    alert_rule_test:
+      - eval_time: 16m
+        alertname: DblockJobsUnseen
+        exp_alerts:
+          - &shop
+            exp_labels: { job: dblock, instance: shop, severity: critical }
+            exp_annotations: &unseen { summary: "No job is reported: the monitor or its database is down. See: dblock doctor" }
+      - eval_time: 27m
+        alertname: DblockJobsUnseen
+        exp_alerts:
+          - *shop
+          - exp_labels: { job: dblock, instance: mail, severity: critical }
+            exp_annotations: *unseen
 
   - name: a run that hangs is reported until it ends, and one run after another is not
     interval: 1m
