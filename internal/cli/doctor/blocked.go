@@ -1,8 +1,6 @@
 package doctor
 
 import (
-	"cmp"
-	"database/sql"
 	"regexp"
 	"strings"
 	"time"
@@ -55,31 +53,33 @@ func (e *exam) blocked() string {
 
 // scan locks each row in turn, and returns what it last saw itself wait for.
 func (e *exam) scan(mode string) (blocker []string, err error) {
-	failed := e.alone(func(conn *sql.Conn) {
-		var id int64
-		if err = conn.QueryRowContext(e.ctx, "SELECT CONNECTION_ID()").Scan(&id); err != nil {
-			return
-		}
-		scanned := make(chan error, 1)
-		go func() {
-			_, err := conn.ExecContext(e.ctx, "SELECT 1 FROM config_log_quartz WHERE LENGTH(id_key) < 0 "+mode)
-			scanned <- err
-		}()
-		for {
-			select {
-			case <-time.After(300 * time.Millisecond): // some of these tables are refreshed only after 100 ms without a reader
-				for _, query := range blockerQueries {
-					if found, _ := e.rows(query, id); len(found) > 0 {
-						blocker = found[0]
-					}
+	// At READ COMMITTED, the scan lets go of each row that it passes.
+	conn, err := e.ownConn("SET innodb_lock_wait_timeout = 2, lock_wait_timeout = 2", "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+	if err != nil {
+		return nil, err
+	}
+	defer discard(conn)
+	var id int64
+	if err := conn.QueryRowContext(e.ctx, "SELECT CONNECTION_ID()").Scan(&id); err != nil {
+		return nil, err
+	}
+	scanned := make(chan error, 1)
+	go func() {
+		_, err := conn.ExecContext(e.ctx, "SELECT 1 FROM config_log_quartz WHERE LENGTH(id_key) < 0 "+mode)
+		scanned <- err
+	}()
+	for {
+		select {
+		case <-time.After(300 * time.Millisecond): // some of these tables are refreshed only after 100 ms without a reader
+			for _, query := range blockerQueries {
+				if found, _ := e.rows(query, id); len(found) > 0 {
+					blocker = found[0]
 				}
-			case err = <-scanned:
-				return
 			}
+		case err := <-scanned:
+			return blocker, err
 		}
-	}, "SET innodb_lock_wait_timeout = 2, lock_wait_timeout = 2",
-		"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED") // so that the scan lets go of each row that it passes
-	return blocker, cmp.Or(failed, err)
+	}
 }
 
 var quotedKey = regexp.MustCompile(`(?s)^'(.*)', '(.*)'$`)

@@ -46,8 +46,8 @@ type exam struct {
 	product product
 	// found is zero if it could not be read.
 	found installed.Schema
-	// probed is what the procedures answered, once they have been asked.
-	probed *probed
+	// probed is what the procedures answered to the schema's check.
+	probed probed
 }
 
 // checkTime bounds one check, should it wait for something that has no timeout of its own.
@@ -101,21 +101,23 @@ func (e *exam) unable(what, right string, err error) {
 
 func denied(err error) bool { return slices.Contains([]uint16{1044, 1142, 1143, 1227}, number(err)) }
 
-// alone runs work on a connection that has had the setup statements, and then closes it for good.
-func (e *exam) alone(work func(*sql.Conn), setup ...string) error {
+// ownConn returns a connection that has had the setup statements. Discard it afterwards.
+func (e *exam) ownConn(setup ...string) (*sql.Conn, error) {
 	conn, err := e.db.Conn(e.ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer func() { _ = conn.Raw(func(any) error { return driver.ErrBadConn }) }()
 	for _, statement := range append([]string{"SET autocommit = 1"}, setup...) {
 		if _, err := conn.ExecContext(e.ctx, statement); err != nil {
-			return err
+			discard(conn)
+			return nil, err
 		}
 	}
-	work(conn)
-	return nil
+	return conn, nil
 }
+
+// discard closes a connection for good, so that its settings reach no other check.
+func discard(conn *sql.Conn) { _ = conn.Raw(func(any) error { return driver.ErrBadConn }) }
 
 // rows runs a query and returns its rows as text, with NULL as "".
 func (e *exam) rows(query string, args ...any) ([][]string, error) {

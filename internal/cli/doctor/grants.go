@@ -39,8 +39,7 @@ func (e *exam) grants() string {
 		e.called()
 		return "this account can call the procedures"
 	}
-	p := e.probe()
-	database, account := quote(p.database), quote(p.user)+"@"+quote(p.host)
+	database, account := quote(e.probed.database), quote(e.probed.user)+"@"+quote(e.probed.host)
 	if len(forbidden) == len(installed.Wanted()) {
 		e.report(Failed, "this account may call none of the procedures: give it those of its role, as in docs/dba.md, "+
 			"or run GRANT EXECUTE ON %s.* TO %s;", database, account)

@@ -14,11 +14,14 @@ const (
 
 func (e *exam) schema() string {
 	found, err := installed.Read(e.ctx, e.db)
+	if err == nil {
+		e.found = found
+	}
+	e.probed = e.probe()
 	if err != nil {
 		e.unable("what is installed", "EXECUTE on the database", err)
 		return ""
 	}
-	e.found = found
 	version, latest := found.Version, installed.Latest()
 	switch {
 	case found.LockOnly && version > 0:

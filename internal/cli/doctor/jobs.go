@@ -17,28 +17,22 @@ func (e *exam) jobs() string {
 	if e.found.LockOnly {
 		return "a lock-only install has none"
 	}
-	var stuck, orphaned, overdue, failed, skipped, drifting []string
+	names := map[string][]string{} // by state, or by a trouble that says more
 	declared := 0
 	// The store would retry some failures, which the checks above have explained.
-	err := cmp.Or(e.probe().err, e.probe().answers["proc_dm_jobs"])
+	err := cmp.Or(e.probed.err, e.probed.answers["proc_dm_jobs"])
 	if err == nil {
 		err = jobs.New(dblock.New(e.db)).Jobs(e.ctx, dblock.Key{}, func(job jobs.Job) error {
 			declared++
-			name := job.Key.String()
-			switch {
-			case job.Stuck:
-				stuck = append(stuck, name)
-			case job.State == jobs.StateOverdue && job.Nodes == 0:
-				orphaned = append(orphaned, name)
-			case job.State == jobs.StateOverdue:
-				overdue = append(overdue, name)
-			case job.State == jobs.StateFailed:
-				failed = append(failed, name)
-			case job.State == jobs.StateSkipped:
-				skipped = append(skipped, name)
+			name, state := job.Key.String(), job.State
+			if job.Stuck {
+				state = "stuck"
+			} else if state == jobs.StateOverdue && job.Nodes == 0 {
+				state = "orphaned"
 			}
+			names[state] = append(names[state], name)
 			if job.Drift {
-				drifting = append(drifting, name)
+				names["drift"] = append(names["drift"], name)
 			}
 			return nil
 		})
@@ -47,20 +41,20 @@ func (e *exam) jobs() string {
 	undeclared, _ := e.rows(`SELECT CONCAT(target_type, '/', target_id) FROM config_log_quartz
 		WHERE last_tick_ms > TIMESTAMPDIFF(SECOND, '1970-01-01', UTC_TIMESTAMP()) * 1000 + 301000`)
 	for _, lock := range undeclared {
-		stuck = append(stuck, lock[0])
+		names["stuck"] = append(names["stuck"], lock[0])
 	}
 
-	e.reportJobs(Failed, stuck, `stuck on error 31005, with a tick more than five minutes ahead of the database's clock: %s: `+
+	e.reportJobs(Failed, names["stuck"], `stuck on error 31005, with a tick more than five minutes ahead of the database's clock: %s: `+
 		`set that clock if it is behind, or else run "dblock unlock --force NAME"`)
-	e.reportJobs(Warning, orphaned, `overdue, and on no live node: %s: `+
+	e.reportJobs(Warning, names["orphaned"], `overdue, and on no live node: %s: `+
 		`start a scheduler, or run "dblock forget NAME" for a job that is retired`)
-	e.reportJobs(Warning, overdue, `overdue on a live node: %s: `+
+	e.reportJobs(Warning, names[jobs.StateOverdue], `overdue on a live node: %s: `+
 		`"dblock status" shows who holds the lock, and "dblock nodes" how busy the nodes are`)
-	e.reportJobs(Warning, failed, `failed in their last run: %s: `+
+	e.reportJobs(Warning, names[jobs.StateFailed], `failed in their last run: %s: `+
 		`"dblock history NAME" says why, and "dblock trigger NAME --tick last" runs a failed tick again`)
-	e.reportJobs(Warning, skipped, `skipped their last tick: %s: `+
+	e.reportJobs(Warning, names[jobs.StateSkipped], `skipped their last tick: %s: `+
 		`"dblock history NAME --skipped" says why, and "dblock trigger NAME --tick last" runs it`)
-	e.reportJobs(Warning, drifting, `drift, as live nodes disagree on the schedule or its settings: %s: `+
+	e.reportJobs(Warning, names["drift"], `drift, as live nodes disagree on the schedule or its settings: %s: `+
 		`give them all the same; until then the last to declare it decides`)
 	if number(err) == 1370 {
 		e.report(Unchecked, "the state of the jobs: that needs EXECUTE on proc_dm_jobs")

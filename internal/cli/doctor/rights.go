@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"cmp"
-	"database/sql"
 	"maps"
 	"regexp"
 	"slices"
@@ -35,41 +34,37 @@ var trials = map[string]string{
 // probe calls every procedure, most with a bad argument. The whole session is read-only,
 // since the old recipe's procedure checks no argument, and an altered one may commit.
 // A server looks at the definer's rights before it refuses a write.
-func (e *exam) probe() *probed {
-	if e.probed != nil {
-		return e.probed
+func (e *exam) probe() (p probed) {
+	conn, err := e.ownConn("SET SESSION TRANSACTION READ ONLY", "SET lock_wait_timeout = 1")
+	if err != nil {
+		return probed{err: err}
 	}
-	e.probed = &probed{answers: map[string]error{}}
+	defer discard(conn)
+	var account string
+	p.err = conn.QueryRowContext(e.ctx, "SELECT CURRENT_USER(), IFNULL(DATABASE(), '')").Scan(&account, &p.database)
+	if at := strings.LastIndex(account, "@"); at >= 0 {
+		p.user, p.host = account[:at], account[at+1:]
+	}
+	p.answers = map[string]error{}
 	ours := e.found.Names(installed.Current, installed.Unread)
-	var failed error
-	err := e.alone(func(conn *sql.Conn) {
-		var account string
-		failed = conn.QueryRowContext(e.ctx, "SELECT CURRENT_USER(), IFNULL(DATABASE(), '')").Scan(&account, &e.probed.database)
-		if at := strings.LastIndex(account, "@"); at >= 0 {
-			e.probed.user, e.probed.host = account[:at], account[at+1:]
+	for name, text := range installed.Wanted() {
+		var args []string
+		for _, parameter := range parameters.FindAllStringSubmatch(text, -1) {
+			args = append(args, map[string]string{"IN": "NULL", "OUT": "@dblock_out"}[parameter[1]])
 		}
-		for name, text := range installed.Wanted() {
-			var args []string
-			for _, parameter := range parameters.FindAllStringSubmatch(text, -1) {
-				args = append(args, map[string]string{"IN": "NULL", "OUT": "@dblock_out"}[parameter[1]])
-			}
-			if trial, ok := trials[name]; ok && slices.Contains(ours, name) {
-				args = []string{trial}
-			}
-			_, e.probed.answers[name] = conn.ExecContext(e.ctx, "CALL "+name+"("+strings.Join(args, ", ")+")")
+		if trial, ok := trials[name]; ok && slices.Contains(ours, name) {
+			args = []string{trial}
 		}
-	}, "SET SESSION TRANSACTION READ ONLY", "SET lock_wait_timeout = 1")
-	e.probed.err = cmp.Or(err, failed)
-	return e.probed
+		_, p.answers[name] = conn.ExecContext(e.ctx, "CALL "+name+"("+strings.Join(args, ", ")+")")
+	}
+	return p
 }
 
 // raised lists the procedures that raised one of these errors, and gives the first one's.
-func (p *probed) raised(numbers ...uint16) (names []string, first error) {
+func (p probed) raised(numbers ...uint16) (names []string, first error) {
 	for _, name := range slices.Sorted(maps.Keys(p.answers)) {
-		if err := p.answers[name]; err != nil && slices.Contains(numbers, number(err)) {
-			if names = append(names, name); first == nil {
-				first = err
-			}
+		if err := p.answers[name]; slices.Contains(numbers, number(err)) {
+			names, first = append(names, name), cmp.Or(first, err)
 		}
 	}
 	return names, first
@@ -77,7 +72,7 @@ func (p *probed) raised(numbers ...uint16) (names []string, first error) {
 
 // called reports that the check could not be made, unless some procedure ran.
 func (e *exam) called() bool {
-	p := e.probe()
+	p := e.probed
 	ran := slices.ContainsFunc(slices.Collect(maps.Values(p.answers)), func(err error) bool { return err == nil || number(err) == 31001 })
 	if p.err != nil {
 		e.report(Failed, "the procedures could not be tried: %v", p.err)
@@ -91,7 +86,7 @@ func (e *exam) called() bool {
 const triesRights = "proc_dm_rights"
 
 func (e *exam) definer() string {
-	p := e.probe()
+	p := e.probed
 	_, lacking := p.raised(1142, 1143)
 	if _, err := e.forbidden(false); lacking == nil {
 		lacking = err
@@ -119,7 +114,7 @@ func (e *exam) definer() string {
 // forbidden lists the procedures that this account may not execute, or else
 // those that their definer may not. The error is the same, but names the account.
 func (e *exam) forbidden(toUs bool) (names []string, first error) {
-	p := e.probe()
+	p := e.probed
 	all, _ := p.raised(1370)
 	for _, name := range all {
 		if err := p.answers[name]; strings.Contains(err.Error(), "'"+p.user+"'@") == toUs {

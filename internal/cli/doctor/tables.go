@@ -6,62 +6,43 @@ import (
 	"strings"
 
 	"github.com/mysqldblock/mysql-dblock/internal/installed"
+	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
 )
 
 // lockTable is the one table of a lock-only install.
 const lockTable = "config_log_quartz"
 
-var creates = regexp.MustCompile(`(?ms)^ *CREATE TABLE IF NOT EXISTS (\w+) \($.*?PRIMARY KEY \(([^)]+)\)`)
-
-type table struct {
-	name string
-	// key is the columns of its primary key, with ", " between them.
-	key string
-}
-
-// keyedBy accepts the key's columns in any order, as an adopted table may have them.
-func (t table) keyedBy(key string) bool {
-	columns := func(key string) []string { return slices.Sorted(strings.SplitSeq(key, ", ")) }
-	return slices.Equal(columns(key), columns(t.key))
-}
-
-// wantedTables lists the tables that the migrations create and the procedures use.
-func wantedTables() (tables []table) {
+// wantedKey is the columns of the primary key that the migrations give a table, with ", " between them.
+func wantedKey(table string) string {
+	creates := regexp.MustCompile(`(?s)CREATE TABLE IF NOT EXISTS ` + table + ` .*?PRIMARY KEY \((.*?)\)`)
 	for _, migration := range installed.Migrations() {
-		for _, statement := range migration.Statements {
-			for _, match := range creates.FindAllStringSubmatch(statement, -1) {
-				if used(match[1]) && !slices.ContainsFunc(tables, func(t table) bool { return t.name == match[1] }) {
-					tables = append(tables, table{match[1], match[2]})
-				}
-			}
+		if match := creates.FindStringSubmatch(migration.Text); match != nil {
+			return match[1]
 		}
 	}
-	return tables
+	return ""
 }
 
-func used(table string) bool {
-	for _, text := range installed.Wanted() {
-		if strings.Contains(text, " "+table) {
-			return true
-		}
-	}
-	return false
+// sameKey accepts the columns in any order, as an adopted table may have them.
+func sameKey(a, b string) bool {
+	return slices.Equal(slices.Sorted(strings.SplitSeq(a, ", ")), slices.Sorted(strings.SplitSeq(b, ", ")))
 }
 
 // tables reports what is wrong with the tables.
 func (e *exam) tables() {
 	before := len(e.findings)
+	wanted := []string{lockTable}
+	if !e.found.LockOnly {
+		wanted = append(wanted, sqltext.Tables(installed.Migrations())...)
+	}
 	var hidden []string
-	for _, want := range wantedTables() {
-		if e.found.LockOnly && want.name != lockTable {
-			continue
-		}
-		if denied(e.table(want)) {
-			hidden = append(hidden, want.name)
+	for _, name := range wanted {
+		if denied(e.table(name)) {
+			hidden = append(hidden, name)
 		}
 	}
 	// The procedures read the tables for an account that cannot, and miss a column that is gone.
-	if _, err := e.probe().raised(1054, 1146, 1267); err != nil && len(e.findings) == before && !e.behind() {
+	if _, err := e.probed.raised(1054, 1146, 1267); err != nil && len(e.findings) == before && !e.behind() {
 		e.report(Failed, "the tables are not as the procedures need them (%v): undo that change, or restore them from a backup", err)
 	}
 	if len(hidden) > 0 {
@@ -70,8 +51,7 @@ func (e *exam) tables() {
 }
 
 // table reports what is wrong with a table, and returns the error from looking. That the account may not is left to the caller.
-func (e *exam) table(want table) error {
-	name := want.name
+func (e *exam) table(name string) error {
 	// information_schema cannot tell a missing table from a hidden one.
 	_, err := e.rows("SELECT 1 FROM " + name + " LIMIT 0")
 	var found [][]string
@@ -93,8 +73,8 @@ func (e *exam) table(want table) error {
 		e.unable("the engine and key of "+name, "SELECT on it", err)
 	case found[0][0] != "InnoDB":
 		e.report(Failed, "the table %s is %s, which has no transactions: run ALTER TABLE %[1]s ENGINE = InnoDB", name, found[0][0])
-	case !want.keyedBy(found[0][1]):
-		e.report(Failed, "the table %s has lost its primary key on (%s): add it again", name, want.key)
+	case !sameKey(found[0][1], wantedKey(name)):
+		e.report(Failed, "the table %s has lost its primary key on (%s): add it again", name, wantedKey(name))
 	}
 	return err
 }
