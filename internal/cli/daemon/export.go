@@ -29,13 +29,13 @@ func Export(address string, match dblock.Key, source connect.Flags) error {
 	}
 	defer func() { _ = db.Close() }()
 	e := &exporter{locks: dblock.New(db.DB), match: match, log: log}
-	if err := e.probe(ctx); errors.Is(err, dblock.ErrNotInstalled) {
+	if err := e.probe(ctx, match); errors.Is(err, dblock.ErrNotInstalled) {
 		return err
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(e)
 	stop, err := serve(address, log, registry, func() error {
-		if e.probe(ctx) != nil {
+		if e.probe(ctx, dblock.Key{Type: "dblock", ID: "healthz"}) != nil { // no job has that name, so it costs little
 			return errSilent
 		}
 		return nil
@@ -54,11 +54,11 @@ type exporter struct {
 	log   *slog.Logger
 }
 
-// probe finds out whether jobs can be read, by asking for one that is not there.
-func (e *exporter) probe(ctx context.Context) error {
+// probe finds out whether the jobs that match can be read.
+func (e *exporter) probe(ctx context.Context, match dblock.Key) error {
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
-	return jobs.New(e.locks).Jobs(ctx, dblock.Key{Type: "dblock", ID: "healthz"}, func(jobs.Job) error { return nil })
+	return jobs.New(e.locks).Jobs(ctx, match, func(jobs.Job) error { return nil })
 }
 
 func jobGauge(name, help string, labels ...string) *prometheus.Desc {
