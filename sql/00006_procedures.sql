@@ -257,9 +257,19 @@ BEGIN
           SET v_begun_as = NULL;
         END IF;
         IF v_begun_as IS NOT NULL THEN
-          SET v_begun_as = LEFT(CONCAT('dblock: the tick was begun as ', RTRIM(LEFT(v_begun_as, 128)), '/', MID(v_begun_as, 129),
-                                       ', not ', p_target_type, '/', p_target_id, ': the two are one lock, so rename one'), 128);
-          SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001, MESSAGE_TEXT = v_begun_as;
+          BEGIN
+            DECLARE v_theirs, v_ours, v_message VARCHAR(257) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+            SET v_theirs = CONCAT(RTRIM(LEFT(v_begun_as, 128)), '/', MID(v_begun_as, 129)),
+                v_ours = CONCAT(p_target_type, '/', p_target_id);
+            WHILE GREATEST(CHAR_LENGTH(v_theirs), CHAR_LENGTH(v_ours)) > 46 AND HEX(LEFT(v_theirs, 30)) = HEX(LEFT(v_ours, 30)) DO
+              SET v_theirs = CONCAT('...', MID(v_theirs, 5)), v_ours = CONCAT('...', MID(v_ours, 5));
+            END WHILE;
+            SET v_message = CONCAT('dblock: the tick was begun as ', LEFT(v_theirs, 46), ', not ', LEFT(v_ours, 46));
+            IF CHAR_LENGTH(v_message) <= 91 THEN
+              SET v_message = CONCAT(v_message, ': the two are one lock, so rename one');
+            END IF;
+            SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001, MESSAGE_TEXT = v_message;
+          END;
         END IF;
       END IF;
       IF v_status IS NOT NULL THEN LEAVE decide; END IF;
@@ -325,7 +335,6 @@ BEGIN
           v_owner = IFNULL(p_owner, LEFT(USER(), 255));
       -- An expired holder can end its run while this waits, leaving the token as it was: hence run_outcome.
       -- A tick that becomes the last one gets no further attempts.
-      -- The REPLACE takes this trigger out of the list, in which each is followed by a comma.
       -- Assignments see those before them: the tick_ columns read the old last_tick_ms.
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       UPDATE config_log_quartz
@@ -502,9 +511,19 @@ BEGIN
           SET v_begun_as = NULL;
         END IF;
         IF v_begun_as IS NOT NULL AND p_tick_ms <= v_last THEN
-          SET v_begun_as = LEFT(CONCAT('dblock: the tick was begun as ', RTRIM(LEFT(v_begun_as, 128)), '/', MID(v_begun_as, 129),
-                                       ', not ', p_target_type, '/', p_target_id, ': the two are one lock, so rename one'), 128);
-          SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001, MESSAGE_TEXT = v_begun_as;
+          BEGIN
+            DECLARE v_theirs, v_ours, v_message VARCHAR(257) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
+            SET v_theirs = CONCAT(RTRIM(LEFT(v_begun_as, 128)), '/', MID(v_begun_as, 129)),
+                v_ours = CONCAT(p_target_type, '/', p_target_id);
+            WHILE GREATEST(CHAR_LENGTH(v_theirs), CHAR_LENGTH(v_ours)) > 46 AND HEX(LEFT(v_theirs, 30)) = HEX(LEFT(v_ours, 30)) DO
+              SET v_theirs = CONCAT('...', MID(v_theirs, 5)), v_ours = CONCAT('...', MID(v_ours, 5));
+            END WHILE;
+            SET v_message = CONCAT('dblock: the tick was begun as ', LEFT(v_theirs, 46), ', not ', LEFT(v_ours, 46));
+            IF CHAR_LENGTH(v_message) <= 91 THEN
+              SET v_message = CONCAT(v_message, ': the two are one lock, so rename one');
+            END IF;
+            SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001, MESSAGE_TEXT = v_message;
+          END;
         END IF;
         SET v_retry = v_retry AND v_begun_as IS NULL;
       END IF;
@@ -2940,7 +2959,6 @@ BEGIN
     -- A caller that loses the UPDATE decides again, so that its ticket is later than any run that has begun.
     REPEAT
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      -- dblock_triggers has a tick or 'now', and a comma, for each that waits. v_others counts the commas.
       SELECT CASE WHEN pause_reason IS NOT NULL THEN 'paused'
                   WHEN GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) > v_now_ms + 300000 THEN 'stuck'
                   WHEN NOT EXISTS (SELECT 1 FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS j ON j.node = n.node

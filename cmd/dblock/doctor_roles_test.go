@@ -69,6 +69,8 @@ var roleWork = map[string]func(t *testing.T, h, admin host){
 		admin.ok("run", "watched", "--schedule", "@yearly", "--zone", "UTC", "--", "true")
 		require.Equal(t, result{}, h.run("jobs", "--check", "watched"))
 		h.ok("nodes")
+		_, screen := h.onTerminal("jobs", "watched")
+		require.Regexp(t, `job/watched +ok`, screen)
 		monitor := h.start("jobs", "--listen", "127.0.0.1:0")
 		monitor.awaitPage("/healthz", "200 OK")
 		monitor.awaitPage("/metrics", "dblock_database_up 1", `name="job/watched"`)

@@ -80,7 +80,7 @@ var runListing = show.Listing[dblock.Run]{
 			took = formatDuration(r.Ended.Sub(r.Started))
 		}
 		return []string{
-			r.Key.String(), formatTime(r.Tick), strconv.Itoa(r.Attempt), r.Owner, formatTime(r.Started), took, string(r.Outcome), r.Detail,
+			r.Key.String(), show.Time(r.Tick), strconv.Itoa(r.Attempt), r.Owner, show.Time(r.Started), took, string(r.Outcome), r.Detail,
 		}
 	},
 	Object: func(r dblock.Run) any {
@@ -102,7 +102,7 @@ type skipJSON struct {
 var skipListing = show.Listing[fleet.Skip]{
 	Header: []string{"NAME", "FIRST TICK", "LAST TICK", "COUNT", "REASON"},
 	Row: func(s fleet.Skip) []string {
-		return []string{s.Key.String(), formatTime(s.First), formatTime(s.Last), strconv.FormatInt(s.Count, 10), s.Reason}
+		return []string{s.Key.String(), show.Time(s.First), show.Time(s.Last), strconv.FormatInt(s.Count, 10), s.Reason}
 	},
 	Object: func(s fleet.Skip) any {
 		return skipJSON{s.Key.Type, s.Key.ID, epochMS(s.First), epochMS(s.Last), s.Count, s.Reason}

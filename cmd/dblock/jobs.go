@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -30,9 +31,9 @@ type jobJSON struct {
 	Drift         bool            `json:"drift"`
 	Stuck         bool            `json:"stuck"`
 	NowMS         *int64          `json:"now_ms"`
-	RunStartedMS  *int64          `json:"run_started_ms,omitempty"`
-	RunOwner      string          `json:"run_owner,omitempty"`
-	PausedMS      *int64          `json:"paused_ms,omitempty"`
+	RunStartedMS  *int64          `json:"run_started_ms"`
+	RunOwner      *string         `json:"run_owner"`
+	PausedMS      *int64          `json:"paused_ms"`
 }
 
 type jobsFlags struct {
@@ -111,9 +112,13 @@ func (f jobsFlags) printListed(ctx context.Context, store *jobs.Store, listed []
 	switch {
 	case !f.asJSON && f.check && len(listed) == 0:
 		return nil // cron would mail a header
-	case !f.asJSON && forPerson && len(listed) > 0:
+	case !f.asJSON && show.ForPerson && len(listed) > 0:
 		glances, err := store.Glances(ctx, listed)
-		return announce(err, "%s", show.TerminalOf(os.Stdout).Jobs(glances))
+		if err == nil {
+			fmt.Print(show.Stdout().Jobs(glances))
+			return nil
+		}
+		say("the last ticks are left out: %v", err) // a monitor's account may not read the history
 	}
 	_, err := jobListing.Print(os.Stdout, f.asJSON, show.All(listed))
 	return err
@@ -122,9 +127,9 @@ func (f jobsFlags) printListed(ctx context.Context, store *jobs.Store, listed []
 var jobListing = show.Listing[jobs.Job]{
 	Header: []string{"NAME", "STATE", "SCHEDULE", "ZONE", "NEXT TICK", "LAST TICK", "LAST RUN", "NODES", "NOTE"},
 	Row: func(j jobs.Job) []string {
-		notes := show.Notes(j, func(began time.Time) string { return "since " + formatTime(began) })
+		notes := show.Notes(j, func(began time.Time) string { return "since " + show.Time(began) })
 		return []string{
-			j.Key.String(), j.State, j.Schedule, j.Zone, formatTime(j.NextTick), formatTime(j.LastTick),
+			j.Key.String(), j.State, j.Schedule, j.Zone, show.Time(j.NextTick), show.Time(j.LastTick),
 			string(j.LastOutcome), strconv.Itoa(j.Nodes), strings.Join(notes, ", "),
 		}
 	},
@@ -132,7 +137,7 @@ var jobListing = show.Listing[jobs.Job]{
 		return jobJSON{
 			j.Key.Type, j.Key.ID, j.Schedule, j.Zone, j.State, epochMS(j.NextTick), epochMS(j.LastTick),
 			orNull(j.LastOutcome), epochMS(j.LastSuccess), j.Nodes, j.Drift, j.Stuck, epochMS(j.Now),
-			epochMS(j.RunStarted), j.RunOwner, epochMS(j.Paused),
+			epochMS(j.RunStarted), orNull(j.RunOwner), epochMS(j.Paused),
 		}
 	},
 }

@@ -72,6 +72,7 @@ func TestJobsShowsEachStateWithNoNodeUp(t *testing.T) {
 		"drift": "FALSE", "stuck": "FALSE",
 		"next_tick_ms": newYear(thisYear + 1), "last_tick_ms": newYear(thisYear), "last_outcome": "succeeded",
 		"last_success_ms": h.lockRow("ok")["last_success_ms"], "now_ms": ok["now_ms"],
+		"run_started_ms": "NULL", "run_owner": "NULL", "paused_ms": "NULL",
 	}, ok)
 
 	check := h.run("jobs", "--check", "job/")

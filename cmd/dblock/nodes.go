@@ -58,7 +58,7 @@ var nodeListing = show.Listing[jobs.Node]{
 			live = "yes"
 		}
 		seen := show.Relative(n.Seen, n.Now)
-		return nodeCells(n.Owner, live, strconv.Itoa(n.Jobs), strconv.Itoa(n.Running), formatTime(n.Started), seen, n.Version, n.State)
+		return nodeCells(n.Owner, live, strconv.Itoa(n.Jobs), strconv.Itoa(n.Running), show.Time(n.Started), seen, n.Version, n.State)
 	},
 	Object: func(n jobs.Node) any {
 		live := n.State == jobs.NodeLive
@@ -69,7 +69,7 @@ var nodeListing = show.Listing[jobs.Node]{
 // nodeCells gives a person STATE in place of LIVE, which says less.
 func nodeCells(cells ...string) []string {
 	const live, state = 1, 7
-	if forPerson {
+	if show.ForPerson {
 		cells[live] = cells[state]
 		return cells[:state]
 	}

@@ -1,12 +1,12 @@
 package main
 
 import (
-	"os"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/show"
 )
 
 // sayNone explains an empty listing, which for a name is often a slip.
@@ -34,19 +34,7 @@ func suggest(namesakes []dblock.Key) string {
 	return "; did you mean " + strings.Join(names, " or ") + "?"
 }
 
-// forPerson is set if results go to a terminal, and not to a program.
-var forPerson = isTerminal(os.Stdout)
-
-// formatTime gives a person local time with its offset, and a program UTC. --tick reads both.
-func formatTime(t time.Time) string {
-	switch {
-	case t.IsZero():
-		return "-"
-	case forPerson:
-		return t.Local().Format(time.RFC3339)
-	}
-	return t.UTC().Format(time.RFC3339)
-}
+var formatTime = show.Time
 
 func formatDuration(d time.Duration) string {
 	if d < 10*time.Second {

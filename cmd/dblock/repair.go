@@ -14,6 +14,7 @@ import (
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/show"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 )
 
@@ -64,15 +65,15 @@ func trigger(ctx context.Context, store *jobs.Store, key dblock.Key, tick tickFl
 		if err != nil {
 			return jobs.Ticket{}, err
 		}
-		ticket, err := store.Trigger(ctx, key, last)
-		return ticket, announce(err, "triggered %q for its %s tick %s\n", key, outcome, formatTime(last))
+		ticket, err := store.Trigger(ctx, key, show.Local(last))
+		return ticket, announce(err, "triggered %q for its %s tick %s\n", key, outcome, show.Time(last))
 	}
-	ticket, err := store.Trigger(ctx, key, tick.Time)
+	ticket, err := store.Trigger(ctx, key, show.Local(tick.Time))
 	if err := announce(err, "triggered %q\n", key); err != nil || !tick.IsZero() {
 		return ticket, err
 	}
 	if last, outcome, err := store.LastUnfinished(ctx, key); err == nil {
-		say("note: this extra run does not make up for the %s tick %s: to run that, give --tick last", outcome, formatTime(last))
+		say("note: this extra run does not make up for the %s tick %s: to run that, give --tick last", outcome, show.Time(last))
 	}
 	return ticket, nil
 }

@@ -119,3 +119,10 @@ func TestATerminalGetsLocalTimesThatTickAccepts(t *testing.T) {
 	require.Equal(t, "2020-02-29T18:00:00Z", h.listTable("history")[0]["TICK"])
 	h.ok("run", "settle", "--rerun", "--tick", "2020-03-01T02:00:00+08:00", "--", "true")
 }
+
+func TestARefusalGivesItsTickAsAListingWould(t *testing.T) {
+	h := setUp(t).with("TZ=Asia/Shanghai")
+	h.refuses("no tick 2020-02-29T18:00:00Z", "trigger", "settle", "--tick", "2020-03-01T02:00:00+08:00")
+	_, screen := h.onTerminal("trigger", "settle", "--tick", "2020-02-29T18:00:00Z")
+	require.Contains(t, screen, "no tick 2020-03-01T02:00:00+08:00")
+}

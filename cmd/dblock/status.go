@@ -60,8 +60,8 @@ var statusListing = show.Listing[dblock.Status]{
 			note = strings.TrimSuffix("paused: "+s.PauseReason, ": ")
 		}
 		return []string{
-			s.Key.String(), string(s.State), string(s.Kind), s.Owner, formatTime(s.Since), left,
-			string(s.LastOutcome), formatTime(s.LastSuccess), note,
+			s.Key.String(), string(s.State), string(s.Kind), s.Owner, show.Time(s.Since), left,
+			string(s.LastOutcome), show.Time(s.LastSuccess), note,
 		}
 	},
 	Object: func(s dblock.Status) any {

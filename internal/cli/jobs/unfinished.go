@@ -56,7 +56,7 @@ func (s *Store) LastUnfinished(ctx context.Context, key dblock.Key) (tick time.T
 	case tick.IsZero():
 		return time.Time{}, "", fleet.Refuse("the history of %q shows no tick that failed, was abandoned or was skipped, and is still to do", key)
 	case tick.Equal(running):
-		return time.Time{}, "", fleet.Refuse("the tick %s of %q is being run again already", tick.UTC().Format(time.RFC3339), key)
+		return time.Time{}, "", fleet.Refuse("the last unfinished tick of %q is being run again already", key)
 	}
 	return tick, outcome, nil
 }

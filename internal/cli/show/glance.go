@@ -42,9 +42,9 @@ type Terminal struct {
 	Colour bool
 }
 
-// TerminalOf describes the terminal that file is.
-func TerminalOf(file *os.File) Terminal {
-	width, _, _ := term.GetSize(int(file.Fd()))
+// Stdout describes the terminal that results go to.
+func Stdout() Terminal {
+	width, _, _ := term.GetSize(int(os.Stdout.Fd()))
 	kind := os.Getenv("TERM")
 	return Terminal{Width: max(width, narrowest), Colour: os.Getenv("NO_COLOR") == "" && kind != "" && kind != "dumb"}
 }

@@ -8,7 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"unicode/utf8"
+	"strings"
 
 	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
 )
@@ -23,21 +23,11 @@ type Listing[T any] struct {
 
 // Print prints what each yields, and counts it. After an error, what was printed is left unfinished.
 func (l Listing[T]) Print(w io.Writer, asJSON bool, each func(yield func(T) error) error) (count int, err error) {
-	out := bufio.NewWriter(w)
-	table, array := &block{out: out, rows: [][]string{l.Header}}, newArray(out)
-	err = each(func(item T) error {
-		if count++; asJSON {
-			return array.add(l.Object(item))
-		}
-		return table.add(l.Row(item))
-	})
-	switch {
-	case err != nil:
-	case asJSON:
-		array.end()
-	default:
-		err = table.flush()
+	out, write := bufio.NewWriter(w), l.writeTable
+	if asJSON {
+		write = l.writeArray
 	}
+	count, err = write(out, each)
 	return count, cmp.Or(err, out.Flush())
 }
 
@@ -56,78 +46,49 @@ func All[T any](items []T) func(func(T) error) error {
 // blockRows is how many rows of a table are aligned at a time.
 const blockRows = 2000
 
-// A block holds the rows of a table that are not printed yet.
-type block struct {
-	out  *bufio.Writer
-	rows [][]string
-}
-
-func (b *block) add(row []string) error {
-	if len(b.rows) == blockRows {
-		if err := b.flush(); err != nil {
-			return err
-		}
-	}
-	for i, text := range row {
-		row[i] = cell(text)
-	}
-	b.rows = append(b.rows, row)
-	return nil
-}
-
-func (b *block) flush() error {
-	for _, line := range align(b.rows) {
-		_, _ = fmt.Fprintln(b.out, line) // Flush reports an error
-	}
-	b.rows = b.rows[:0]
-	return b.out.Flush()
-}
-
-// An array is an indented JSON array.
-type array struct {
-	out     *bufio.Writer
-	encoder *json.Encoder
-	element bytes.Buffer
-	begun   bool
-}
-
-func newArray(out *bufio.Writer) *array {
-	a := &array{out: out}
-	a.encoder = json.NewEncoder(&a.element)
-	a.encoder.SetIndent("  ", "  ")
-	a.encoder.SetEscapeHTML(false)
-	return a
-}
-
-func (a *array) add(value any) error {
-	a.element.Reset()
-	if a.begun {
-		a.element.WriteString(",\n  ")
-	} else {
-		a.element.WriteString("[\n  ")
-	}
-	a.begun = true
-	if err := a.encoder.Encode(value); err != nil {
+func (l Listing[T]) writeTable(out io.Writer, each func(func(T) error) error) (count int, err error) {
+	block := [][]string{l.Header}
+	flush := func() error {
+		_, err := fmt.Fprintln(out, strings.Join(align(block), "\n"))
+		block = block[:0]
 		return err
 	}
-	// JSON allows some characters that a terminal would obey.
-	text := bytes.TrimSuffix(a.element.Bytes(), []byte("\n"))
-	for {
-		i := bytes.IndexFunc(text, func(r rune) bool { return r > '~' && plain.Text(string(r)) != string(r) })
-		if i < 0 {
-			_, err := a.out.Write(text)
-			return err
+	err = each(func(item T) (err error) {
+		if len(block) == blockRows {
+			err = flush()
 		}
-		r, size := utf8.DecodeRune(text[i:])
-		_, _ = fmt.Fprintf(a.out, `%s\u%04x`, text[:i], r) // the last write reports an error
-		text = text[i+size:]
+		row := l.Row(item)
+		for i, text := range row {
+			row[i] = cell(text)
+		}
+		block = append(block, row)
+		count++
+		return err
+	})
+	if err != nil {
+		return count, err
 	}
+	return count, flush()
 }
 
-func (a *array) end() {
-	closing := "[]\n"
-	if a.begun {
-		closing = "\n]\n"
+func (l Listing[T]) writeArray(out io.Writer, each func(func(T) error) error) (count int, err error) {
+	var element bytes.Buffer
+	encoder := json.NewEncoder(&element)
+	encoder.SetIndent("  ", "  ")
+	encoder.SetEscapeHTML(false)
+	before, end := "[", "[]"
+	err = each(func(item T) error {
+		element.Reset()
+		if err := encoder.Encode(l.Object(item)); err != nil {
+			return err
+		}
+		_, err := fmt.Fprintf(out, "%s\n  %s", before, plain.JSON(strings.TrimSpace(element.String())))
+		before, end = ",", "\n]"
+		count++
+		return err
+	})
+	if err == nil {
+		_, err = fmt.Fprintln(out, end)
 	}
-	_, _ = a.out.WriteString(closing) // Flush reports an error
+	return count, err
 }

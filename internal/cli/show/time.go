@@ -2,8 +2,30 @@ package show
 
 import (
 	"fmt"
+	"os"
 	"time"
+
+	"golang.org/x/term"
 )
+
+// ForPerson is set if results go to a terminal, and not to a program.
+var ForPerson = term.IsTerminal(int(os.Stdout.Fd()))
+
+// Local gives a person local time, and a program UTC.
+func Local(t time.Time) time.Time {
+	if ForPerson {
+		return t.Local()
+	}
+	return t.UTC()
+}
+
+// Time words a [Local] time as --tick reads it, or gives "-" for the zero Time.
+func Time(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	return Local(t).Format(time.RFC3339)
+}
 
 // Relative gives "in 2h5m" or "3d4h ago", or "-" for the zero Time.
 func Relative(t, now time.Time) string {
