@@ -28,7 +28,8 @@ func AddOnce(
 		// Prev is when this firing was due, which is the same on every node. time.Now is not.
 		tick := c.Entry(id).Prev
 		err := locks.DoTick(ctx, key, tick, job)
-		if _, refused := errors.AsType[*dblock.Refusal](err); err != nil && !refused {
+		// A refusal is what all nodes but one get, unless it says that the tick was passed over.
+		if refusal, refused := errors.AsType[*dblock.Refusal](err); err != nil && (!refused || refusal.Superseded) {
 			slog.Error("the job failed", "job", key, "tick", tick, "error", err)
 		}
 	})
