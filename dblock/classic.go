@@ -61,7 +61,7 @@ func (c *Client) Lock(ctx context.Context, key Key, d time.Duration) (*Lock, err
 // and the error wraps [ErrLost]. It works after ctx is cancelled, for up to 10
 // seconds, so that it can be deferred. Commit the job's writes before it.
 //
-// It repeats a call that the server has rolled back. Only the first Unlock does
+// It repeats a call that was not sent, or was rolled back. Only the first Unlock does
 // anything, even if it fails: a later grant can have the same receipt.
 func (l *Lock) Unlock(ctx context.Context) error {
 	select {

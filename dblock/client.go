@@ -21,13 +21,10 @@ type Client struct {
 // New returns a client on the application's own pool, which must use
 // go-sql-driver/mysql and may have any DSN options. It does not connect.
 //
-// Clients on one pool keep to the database of their first successful call,
-// even if the application later sends USE on one of its connections.
+// A client keeps to the database of its first successful call, even if the application later
+// sends USE on one of the pool's connections. Clients that share a pool share that database.
 func New(db *sql.DB) *Client {
-	host, err := os.Hostname()
-	if err != nil {
-		host = "unknown"
-	}
+	host, _ := os.Hostname() // it is only a label
 	return &Client{pool: wire.For(db), owner: fmt.Sprintf("%.200s:%d", host, os.Getpid())}
 }
 

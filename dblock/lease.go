@@ -86,10 +86,7 @@ func (l *Lease) Deadline() time.Time {
 
 // Renew gives the lease its time to live again, even if it has expired, as
 // long as nobody else was granted the lock. Otherwise the error wraps [ErrLost].
-func (l *Lease) Renew(ctx context.Context) error {
-	_, err := l.renew(ctx, l.timeline().RetryFor())
-	return err
-}
+func (l *Lease) Renew(ctx context.Context) error { return l.renew(ctx, l.timeline().RetryFor()) }
 
 // renewIfShort renews a grant that has too little time left for a job to start, as one that waited for its row can.
 func (l *Lease) renewIfShort(ctx context.Context) error {
@@ -99,7 +96,7 @@ func (l *Lease) renewIfShort(ctx context.Context) error {
 	return nil
 }
 
-func (l *Lease) renew(ctx context.Context, retryFor time.Duration) (lost bool, err error) {
+func (l *Lease) renew(ctx context.Context, retryFor time.Duration) error {
 	type answer struct {
 		status       string
 		expires, now sql.NullInt64
@@ -113,9 +110,9 @@ func (l *Lease) renew(ctx context.Context, retryFor time.Duration) (lost bool, e
 		return a, err
 	})
 	if err != nil {
-		return false, err
+		return err
 	} else if a.status != "renewed" {
-		return true, l.lose()
+		return l.lose()
 	}
 	if a.cancelledBy.Valid {
 		l.cancelBy(a.cancelledBy.String)
@@ -125,7 +122,7 @@ func (l *Lease) renew(ctx context.Context, retryFor time.Duration) (lost bool, e
 	if deadline := result.Sent.Add(time.Duration(a.expires.Int64-a.now.Int64) * time.Millisecond); deadline.After(l.deadline) {
 		l.deadline = deadline
 	}
-	return false, nil
+	return nil
 }
 
 // cancelBy stops the job, if one runs, because an operator has asked for that.

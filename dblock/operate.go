@@ -15,32 +15,28 @@ import (
 //
 // A call that fails on the way is not repeated, since it could end a successor's grant.
 func (c *Client) ForceUnlock(ctx context.Context, key Key) (released bool, err error) {
-	if err := key.Validate(); err != nil {
-		return false, err
-	}
-	policy := operator(key.String())
-	policy.Kind = wire.Once
-	status, err := first[string](ctx, c, key.call("proc_dm_force_unlock"), policy)
-	return err == nil && status == "released", err
+	status, err := c.operate(ctx, wire.Once, key, "proc_dm_force_unlock")
+	return status == "released", err
 }
 
 // Pause refuses new grants of the lock until [Client.Resume], and leaves its
 // holder alone. reason is for people, and has at most 1,024 characters.
 func (c *Client) Pause(ctx context.Context, key Key, reason string) error {
-	if err := key.Validate(); err != nil {
-		return err
-	}
-	_, err := first[any](ctx, c, key.call("proc_dm_pause", wire.Text(reason)), operator(key.String()))
+	_, err := c.operate(ctx, wire.Ordinary, key, "proc_dm_pause", wire.Text(reason))
 	return err
 }
 
 // Resume ends a pause, if there is one.
 func (c *Client) Resume(ctx context.Context, key Key) error {
-	if err := key.Validate(); err != nil {
-		return err
-	}
-	_, err := first[any](ctx, c, key.call("proc_dm_resume"), operator(key.String()))
+	_, err := c.operate(ctx, wire.Ordinary, key, "proc_dm_resume")
 	return err
+}
+
+func (c *Client) operate(ctx context.Context, kind wire.Kind, key Key, procedure string, args ...wire.Arg) (status string, err error) {
+	if err := key.Validate(); err != nil {
+		return "", err
+	}
+	return first[string](ctx, c, key.call(procedure, args...), operator(kind, key.String()))
 }
 
 // Prune deletes every lock that has been free for idle, with its history, and
@@ -50,7 +46,7 @@ func (c *Client) Prune(ctx context.Context, idle time.Duration) (deleted int64, 
 		return 0, fmt.Errorf("%w: the idle time is %v: give 0 to a year", ErrInvalid, idle)
 	}
 	for {
-		batch, err := first[int64](ctx, c, wire.NewCall("proc_dm_prune", wire.Millis(idle)), operator(""))
+		batch, err := first[int64](ctx, c, wire.NewCall("proc_dm_prune", wire.Millis(idle)), operator(wire.Ordinary, ""))
 		if err != nil || batch == 0 {
 			return deleted, err
 		}
@@ -66,6 +62,6 @@ func (c *Client) Now(ctx context.Context) (time.Time, error) {
 
 // operator waits past the server's default of 50 seconds for a row lock,
 // so that a blocked call fails there, and cannot take effect after the caller has given up.
-func operator(rows string) wire.Policy {
-	return wire.Policy{Row: rows, Timeout: time.Minute, RetryFor: 5 * time.Second}
+func operator(kind wire.Kind, row string) wire.Policy {
+	return wire.Policy{Kind: kind, Row: row, Timeout: time.Minute, RetryFor: 5 * time.Second}
 }

@@ -2,6 +2,7 @@ package dblock
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -58,13 +59,12 @@ func (r *renewer) run(ctx context.Context) {
 		// A call returns when its context ends, whatever its connection does.
 		limited, cancel := context.WithTimeout(ctx, limit)
 		endTurn := l.takeTurn(limited)
-		lost, err := l.renew(limited, 0)
+		failure = l.renew(limited, 0)
 		endTurn()
 		cancel()
-		if lost {
+		if errors.Is(failure, ErrLost) {
 			return
 		}
-		failure = err
 		pause := max(left()-t.RenewLeft(), t.MinPause())
 		if r.lost.Load() == nil {
 			pause = min(pause, left()-t.CancelLeft())

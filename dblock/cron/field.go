@@ -1,7 +1,6 @@
 package cron
 
 import (
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -184,9 +183,6 @@ func number(text string) int {
 	if !isNumber(text) {
 		return -1
 	}
-	n, err := strconv.Atoi(text)
-	if err != nil {
-		return math.MaxInt
-	}
+	n, _ := strconv.Atoi(text) // which gives the largest int for one that is too large
 	return n
 }

@@ -55,7 +55,7 @@ func MayPass(err error) bool {
 // isPermanent reports whether an error on a pool that has worked will come again, however long one waits.
 func isPermanent(err error) bool {
 	// database/sql has no value to compare with for a closed pool.
-	return slices.Contains(permanent, number(err)) || err.Error() == "sql: database is closed"
+	return slices.Contains(permanent, number(err)) || errors.Is(err, mysql.ErrPktTooLarge) || err.Error() == "sql: database is closed"
 }
 
 // RolledBack reports whether an error is sure to mean that the server has undone the transaction.
