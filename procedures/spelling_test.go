@@ -68,6 +68,16 @@ func TestSpellingIsKeptWhileATickRunsAndThroughRunsWithNoTick(t *testing.T) {
 	a.runsSpelt("x", time.Second, "succeeded") // a tick that was handed back was not begun
 }
 
+func TestRunThatOverwritesAnOlderOneKeepsItsSpelling(t *testing.T) {
+	db, a, _ := pair(t)
+	a.runsSpelt("x", 0, "succeeded")
+	a.runsSpelt("x", time.Second, "succeeded")
+	db.Run("UPDATE config_log_quartz SET run_no = 1000") // the next run takes the slot of the first
+	a.runsSpelt("X", 2*time.Second, "succeeded")
+	a.runsSpelt("X", 3*time.Second, "succeeded")
+	a.refusesSpelling("x", 2*time.Second, "X")
+}
+
 func TestRetriesOfATickAreNotGivenToAnotherSpelling(t *testing.T) {
 	_, a, _ := pair(t)
 	a.runsSpelt("x", 0, "failed")
