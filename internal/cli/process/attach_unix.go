@@ -134,22 +134,17 @@ func (a *attachment) takeTerminal() {
 	_ = unix.Kill(0, unix.SIGCONT)
 }
 
-// commandExited reports whether the command ended on a signal to its whole group.
+// commandExited reports whether SIGINT reached the command's whole group.
 // One from the terminal reached nothing else, so it is passed on to the rest of the family.
-func (a *attachment) commandExited(exit Exit) bool {
-	interrupted := a.witness != nil && a.witness.dismiss()
+func (a *attachment) commandExited() (interrupted bool) {
+	interrupted = a.witness != nil && a.witness.dismiss()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.typedThere = interrupted && a.lent.Load() && !a.passed[unix.SIGINT]
-	switch {
-	case a.typedThere:
+	if a.typedThere {
 		a.group.family.endStrays(unix.SIGINT)
-	case a.lent.Load() && exit.Signal == unix.SIGQUIT && !a.passed[unix.SIGQUIT]:
-		a.group.family.endStrays(unix.SIGQUIT)
-	default:
-		return interrupted || a.passed[exit.Signal]
 	}
-	return true
+	return interrupted
 }
 
 // detach gives the terminal back, and notes in exit what Mirror must do.

@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -20,18 +20,18 @@ import (
 // or by a variable that it has inherited. Any other command has its session to itself.
 type family struct {
 	leader  int
-	session int   // -1 if /proc does not tell, and then the family is only the group.
-	start   int64 // The leader's. With its id, it names one process for good.
+	session int    // -1 if /proc does not tell, and then the family is only the group.
+	start   uint64 // The leader's. With its id, it names one process for good.
 
 	mu   sync.Mutex
-	seen map[int]int64 // The start of each member, by its id.
+	seen map[int]uint64 // The start of each member, by its id.
 }
 
 // newFamily must be called while the leader lives.
 func newFamily(leader int) *family {
 	f := &family{leader: leader, session: -1}
-	if s := procStat(strconv.Itoa(leader)); s != nil && procIsOurs() {
-		f.session, f.start = int(s.number(statSession)), s.number(statStart)
+	if s := procStat(leader); s != nil {
+		f.session, f.start = s.Session, s.Starttime
 	}
 	return f
 }
@@ -53,35 +53,39 @@ func (f *family) isMarked(pid int) bool {
 
 // idIsReused reports whether strays have outlived the group for so long that its id is a stranger's.
 func (f *family) idIsReused() bool {
-	s := procStat(strconv.Itoa(f.leader))
-	return f.session >= 0 && s != nil && s.number(statStart) != f.start
+	s := procStat(f.leader)
+	return f.session >= 0 && s != nil && s.Starttime != f.start
 }
 
-// members returns the living members that this user may signal.
+// members returns the living members, but no stray that this user may not signal.
 func (f *family) members() []int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	var found []int
-	starts, children, reused := map[int]int64{}, map[int][]int{}, f.idIsReused()
-	for pid, s := range processes(unix.Getsid, f.session) {
-		start, parent := s.number(statStart), int(s.number(statParent))
-		if s.isDead() || start < f.start {
+	var found []*procfs.ProcStat
+	children, reused := map[int][]*procfs.ProcStat{}, f.idIsReused()
+	for _, s := range processes(unix.Getsid, f.session) {
+		// A process whose first thread has exited shows as a zombie too.
+		if dead := s.State == "Z" && s.NumThreads <= 1; dead || s.Starttime < f.start {
 			continue
 		}
-		starts[pid] = start
-		led := !reused && (f.session == f.leader || int(s.number(statGroup)) == f.leader)
-		if led || f.seen[pid] == start || f.isMarked(pid) {
-			found = append(found, pid)
+		led := !reused && (f.session == f.leader || s.PGRP == f.leader)
+		if led || f.seen[s.PID] == s.Starttime || f.isMarked(s.PID) {
+			found = append(found, s)
 		} else {
-			children[parent] = append(children[parent], pid)
+			children[s.PPID] = append(children[s.PPID], s)
 		}
 	}
-	f.seen = map[int]int64{}
+	var pids []int
+	f.seen = map[int]uint64{}
 	for i := 0; i < len(found); i++ {
-		f.seen[found[i]] = starts[found[i]]
-		found = append(found, children[found[i]]...)
+		s := found[i]
+		f.seen[s.PID] = s.Starttime
+		found = append(found, children[s.PID]...)
+		if s.PGRP == f.leader || unix.Kill(s.PID, 0) == nil {
+			pids = append(pids, s.PID)
+		}
 	}
-	return slices.DeleteFunc(found, func(pid int) bool { return unix.Kill(pid, 0) != nil })
+	return pids
 }
 
 // end sends every member a signal to end.
@@ -119,9 +123,12 @@ func (f *family) endStraysAmong(members []int, sig syscall.Signal) {
 	}
 }
 
-// isGone looks twice, since one look misses a process that is born while its parent exits.
+// isGone does not count zombies, which stay in a container with no init.
 func (f *family) isGone() bool {
-	for range 2 {
+	if f.session < 0 {
+		return !exists(-f.leader)
+	}
+	for range 2 { // One look misses a process that is born while its parent exits.
 		if len(f.members()) > 0 {
 			return false
 		}

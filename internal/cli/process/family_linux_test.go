@@ -40,6 +40,13 @@ func TestDescendantsInOtherGroupsAreStoppedToo(t *testing.T) {
 			wait(t, p)
 			assert.Equal(t, "Z", state(stray))
 		})
+		t.Run(name+", when the command alone is killed", func(t *testing.T) {
+			p, c := start(t, `exec bash -c 'exec 3<&0; `+line+`'`)
+			stray := c.pid()
+			send(t, p.group.id, unix.SIGKILL)
+			assert.Equal(t, Exit{Code: 137, Signal: unix.SIGKILL}, wait(t, p))
+			assert.Equal(t, "Z", state(stray))
+		})
 		t.Run(name+", by the deadline", func(t *testing.T) {
 			cmd, c := launch(t, `exec run-frozen bash -c 'exec 3<&0; `+line+`'`)
 			c.rest()

@@ -3,7 +3,6 @@
 package process
 
 import (
-	"errors"
 	"os"
 	"sync"
 	"syscall"
@@ -88,24 +87,20 @@ func (g *group) supervise(command *child) Exit {
 	if status.Signaled() {
 		exit = Exit{Code: 128 + int(status.Signal()), Signal: status.Signal()}
 	}
-	signalled := g.attached != nil && g.attached.commandExited(exit)
+	interrupted := g.attached != nil && g.attached.commandExited()
 
 	g.mu.Lock()
-	ending := g.ending || signalled
-	g.ending, g.over = ending, !ending
+	told, killed := g.ending || interrupted, exit.Signal != nil
+	if killed && !told { // Whatever killed the command, such as a lack of memory, may have spared its work.
+		g.family.end(unix.SIGTERM)
+	}
+	g.ending, g.over = told || killed, !told && !killed
 	g.mu.Unlock()
-	if ending {
+	if told || killed {
 		g.awaitFamily()
-		g.mu.Lock()
-		g.over = true
-		g.mu.Unlock()
 	}
 
-	exit.Expired = g.watcher.stop() && (ending || exit.Signal == unix.SIGKILL)
-	if exit.Expired && !ending {
-		g.family.end(unix.SIGKILL) // In case the watcher was stopped short of it.
-		g.awaitFamily()
-	}
+	exit.Expired = g.watcher.stop() && (told || exit.Signal == unix.SIGKILL)
 	if g.attached != nil {
 		g.attached.detach(&exit)
 	}
@@ -114,23 +109,11 @@ func (g *group) supervise(command *child) Exit {
 
 // awaitFamily polls, since no event tells of processes that are not our children.
 func (g *group) awaitFamily() {
-	poll(g.isEmpty)
-	poll(g.family.isGone)
-}
-
-func (g *group) isEmpty() bool {
-	if errors.Is(unix.Kill(-g.id, 0), unix.ESRCH) {
-		return true
-	}
-	if !onlyZombies(g.id) {
-		return false
-	}
-	_ = unix.Kill(-g.id, unix.SIGKILL) // The scan can miss a member that is just being born.
-	return true
-}
-
-func poll(done func() bool) {
-	for pause := time.Millisecond; !done(); pause = min(2*pause, 100*time.Millisecond) {
+	for pause := time.Millisecond; !g.family.isGone(); pause = min(2*pause, 100*time.Millisecond) {
 		time.Sleep(pause)
 	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.family.end(unix.SIGKILL) // A look can miss a member that is just being born.
+	g.over = true
 }

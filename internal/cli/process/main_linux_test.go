@@ -143,8 +143,8 @@ func wait(t *testing.T, p *Process) Exit {
 
 // state returns the letter that ps shows, and Z for a process that is gone.
 func state(pid int) string {
-	if stat := procStat(strconv.Itoa(pid)); stat != nil {
-		return stat[statState]
+	if stat := procStat(pid); stat != nil {
+		return stat.State
 	}
 	return "Z"
 }

@@ -101,8 +101,8 @@ func (p *Process) Kill() { p.group.kill() }
 func (p *Process) KillAt(t time.Time) { p.group.killAt(t) }
 
 // Wait returns when the command has exited, and leaves its background children
-// alone. But if the command was told to end, by a method or by a signal that
-// was passed on, Wait returns only when its descendants are gone too.
+// alone. But if the command was told to end, or died of a signal, Wait returns
+// only when its descendants are gone too.
 func (p *Process) Wait() Exit {
 	<-p.done
 	return p.exit

@@ -3,6 +3,7 @@
 package process
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -41,6 +42,9 @@ func sendEnding(target int, sig syscall.Signal) {
 	_ = unix.Kill(target, sig)
 	_ = unix.Kill(target, unix.SIGCONT)
 }
+
+// exists reports whether there is such a process, or with a negative id, such a group. A zombie counts.
+func exists(target int) bool { return !errors.Is(unix.Kill(target, 0), unix.ESRCH) }
 
 func signalName(sig os.Signal) string {
 	number, _ := sig.(syscall.Signal)

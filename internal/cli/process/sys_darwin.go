@@ -60,7 +60,7 @@ func isStopped(pid int) bool {
 // hasExited reports whether a child has exited, reaped or not.
 func hasExited(pid int) bool {
 	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
-	return unix.Kill(pid, 0) == unix.ESRCH || err == nil && info.Proc.P_stat == szomb
+	return !exists(pid) || err == nil && info.Proc.P_stat == szomb
 }
 
 // stoppedAgain cannot tell.
@@ -77,9 +77,6 @@ func stoppedMembers(pgid int) (pids []int) {
 	return pids
 }
 
-// onlyZombies need not look, since launchd reaps them.
-func onlyZombies(int) bool { return false }
-
 func isSubreaper() bool { return false }
 
 // A family is only the command's process group here.
@@ -90,4 +87,4 @@ func newFamily(leader int) *family { return &family{leader} }
 func (f *family) mark(env []string) []string   { return env }
 func (f *family) end(sig syscall.Signal)       { sendEnding(-f.leader, sig) }
 func (f *family) endStrays(sig syscall.Signal) {}
-func (f *family) isGone() bool                 { return true }
+func (f *family) isGone() bool                 { return !exists(-f.leader) }

@@ -278,8 +278,7 @@ func TestRunningBackgroundJobGetsTheTerminalAfterFg(t *testing.T) {
 	s.press("echo shell has $((1+1)); fg\n")
 	s.expect("shell has 2")
 	require.Eventually(t, func() bool {
-		const statForeground = 5
-		return procStat(strconv.Itoa(parent))[statForeground] == strconv.Itoa(parent)
+		return procStat(parent).TPGID == parent
 	}, patience, 2*time.Millisecond)
 	s.write("fifo", "")
 	s.answer("one")

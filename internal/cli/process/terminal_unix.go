@@ -3,7 +3,6 @@
 package process
 
 import (
-	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -38,7 +37,7 @@ func (t *terminal) holder() int {
 // abandoned reports whether the foreground process group is empty.
 func (t *terminal) abandoned() bool {
 	holder := t.holder()
-	return holder > 1 && errors.Is(unix.Kill(-holder, 0), unix.ESRCH)
+	return holder > 1 && !exists(-holder)
 }
 
 // give can fail only after a hang-up or the group's end, when nobody needs it.
