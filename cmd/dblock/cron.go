@@ -2,16 +2,17 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
-	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
+	"github.com/mysqldblock/mysql-dblock/dblock"
+	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/crontab"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/daemon"
@@ -115,30 +116,23 @@ func printCrontab(file *crontab.File) error {
 			where += ", as " + job.Account
 		}
 		heading := fmt.Sprintf("%s/%s (line %d): %s in %s: %s", job.Type, job.ID, job.Line, job.Expr, where, job.Command)
-		_, _ = out.WriteString(plain.Text(heading) + "\n") // Flush reports an error
-		if settings := formatSettings(job); settings != "" {
-			_, _ = out.WriteString("  " + settings + "\n")
-		}
+		_, _ = fmt.Fprintf(out, "%s\n  %s\n", plain.Text(heading), formatSettings(job)) // Flush reports an error
 		printTicks(out, "  ", job.Schedule, time.Now(), 3)
 	}
 	return out.Flush()
 }
 
-// formatSettings gives those that the job's comment has set, as they are written there.
+// formatSettings gives those that the job runs with, defaults too.
 func formatSettings(job crontab.Job) string {
-	var settings []string
-	add := func(name, value string) {
-		if value != "" && value != "0" {
-			settings = append(settings, name+"="+value)
+	length := func(d time.Duration) string {
+		if d == 0 {
+			return "none"
 		}
+		return durationFlag{&d}.String()
 	}
-	add("ttl", durationFlag{&job.TTL}.String())
-	add("timeout", durationFlag{&job.Timeout}.String())
-	add("attempts", strconv.Itoa(job.Attempts))
-	add("retry-delay", durationFlag{&job.RetryDelay}.String())
-	add("missed", job.Missed)
-	add("max-late", durationFlag{&job.MaxLate}.String())
-	return strings.Join(settings, " ")
+	return fmt.Sprintf("ttl=%s timeout=%s attempts=%d retry-delay=%s missed=%s max-late=%s",
+		length(cmp.Or(job.TTL, dblock.DefaultTTL)), length(job.Timeout), cmp.Or(job.Attempts, 1),
+		length(job.RetryDelay), cmp.Or(job.Missed, string(schedule.MissedSkip)), length(job.MaxLate))
 }
 
 // logFailure keeps a JSON log all JSON, to its last line.

@@ -23,8 +23,9 @@ func TestCronCheckPrintsFireTimesWithoutADatabase(t *testing.T) {
 	r := h.run("cron", "--check", "jobs.cron")
 	require.Zero(t, r.status, r.stderr)
 	require.Contains(t, r.stdout,
-		"job/backup (line 4): 0 0 9 1 1 ? 2190-2199 in Asia/Tokyo: touch ran\n  2190-01-01T00:00:00Z  Fri 2190-01-01 09:00:00 JST\n")
-	require.Equal(t, 8, strings.Count(r.stdout, "\n"))
+		"job/backup (line 4): 0 0 9 1 1 ? 2190-2199 in Asia/Tokyo: touch ran\n"+
+			"  ttl=1m0s timeout=none attempts=1 retry-delay=none missed=skip max-late=none\n  2190-01-01T00:00:00Z  Fri 2190-01-01 09:00:00 JST\n")
+	require.Equal(t, 10, strings.Count(r.stdout, "\n"))
 	require.Regexp(t, `warning: jobs.cron:1: .*MAILTO`, r.stderr)
 	require.Regexp(t, `warning: jobs.cron:5: .*named sweep-`, r.stderr)
 
