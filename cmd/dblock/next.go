@@ -11,6 +11,7 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/crontab"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/show"
 )
 
 // maxTicks is the most that next prints: over a week of a schedule that fires every second.
@@ -37,7 +38,7 @@ func nextCommand() *cobra.Command {
 				from.Time = time.Now()
 			}
 			if ticks.Next(from.Time).IsZero() {
-				return &cron.Error{Expr: args[0], Field: "year", Reason: "it never fires after " + formatTime(from.Time)}
+				return &cron.Error{Expr: args[0], Field: "year", Reason: "it never fires after " + show.Time(from.Time)}
 			}
 			if note := crontab.WeekdayNote(args[0]); note != "" {
 				say("note: %s", note)
@@ -56,7 +57,7 @@ func nextCommand() *cobra.Command {
 // printTicks leaves any error for Flush to report.
 func printTicks(out *bufio.Writer, indent string, ticks *cron.Schedule, from time.Time, count int) {
 	for tick := ticks.Next(from); count > 0 && !tick.IsZero(); tick, count = ticks.Next(tick), count-1 {
-		if _, err := fmt.Fprintf(out, "%s%s  %s\n", indent, formatTime(tick), tick.Format("Mon 2006-01-02 15:04:05 MST")); err != nil {
+		if _, err := fmt.Fprintf(out, "%s%s  %s\n", indent, show.Time(tick), tick.Format("Mon 2006-01-02 15:04:05 MST")); err != nil {
 			return
 		}
 	}

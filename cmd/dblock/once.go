@@ -4,8 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
-	"github.com/mattn/go-isatty"
+	"golang.org/x/term"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/job"
@@ -20,9 +21,9 @@ type manner struct {
 
 // runOnce runs a command in the foreground, and turns its outcome into dblock's exit.
 func (a *app) runOnce(once job.Once, m manner) error {
-	once.Warn, once.Report = say, func(string, ...any) {}
+	once.Warn, once.Report = sayOrGoOn, func(string, ...any) {}
 	if m.verbose {
-		once.Report = say
+		once.Report = sayOrGoOn
 	}
 	exit, err := once.Run(a.Flags)
 
@@ -34,10 +35,10 @@ func (a *app) runOnce(once job.Once, m manner) error {
 	case errors.Is(err, dblock.ErrLost):
 		return err
 	case signalled:
-		return exitError{status: stopped.Die()}
+		process.Die(stopped.Signal)
 	case errors.Is(err, dblock.ErrExhausted):
 		return exitError{1, fmt.Errorf("%w: it is exhausted; a higher --attempts runs it again", err)}
-	case refused && (m.verbose || once.Rerun || isTerminal(os.Stderr)):
+	case refused && (m.verbose || once.Rerun || term.IsTerminal(int(os.Stderr.Fd()))):
 		return exitError{int(m.refusedStatus), err}
 	case refused: // cron would mail any noise
 		return exitError{status: int(m.refusedStatus)}
@@ -58,4 +59,15 @@ func (a *app) runOnce(once job.Once, m manner) error {
 	return nil
 }
 
-func isTerminal(file *os.File) bool { return isatty.IsTerminal(file.Fd()) }
+// sayOrGoOn is say for while the lock may be held, which a reader that is stuck must not prolong.
+func sayOrGoOn(format string, args ...any) {
+	said := make(chan struct{})
+	go func() {
+		defer close(said)
+		say(format, args...)
+	}()
+	select {
+	case <-said:
+	case <-time.After(time.Second):
+	}
+}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
-	"github.com/mysqldblock/mysql-dblock/internal/cli/show"
 )
 
 // sayNone explains an empty listing, which for a name is often a slip.
@@ -33,8 +32,6 @@ func suggest(namesakes []dblock.Key) string {
 	}
 	return "; did you mean " + strings.Join(names, " or ") + "?"
 }
-
-var formatTime = show.Time
 
 func formatDuration(d time.Duration) string {
 	if d < 10*time.Second {

@@ -6,7 +6,9 @@ import (
 	"io"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/creack/pty"
@@ -57,6 +59,13 @@ func TestRecordingOutput(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, "hello\n", strings.TrimLeft(string(printed), "\n"))
 		require.Zero(t, run.wait().status)
+	})
+
+	promise("dblock's own messages wait for no reader under the lock, and a signal ends a later wait", func(t *testing.T, h host) {
+		_, write := fullPipe(t)
+		run := h.launchTo(h.underEnv("run", "unheard", "-v", "--timeout", "1ms", "--", "sleep", "600"), write, write)
+		h.awaitRun("unheard", dblock.Failed)
+		require.Eventually(t, func() bool { return run.Process.Signal(syscall.SIGTERM) != nil }, patience, 50*time.Millisecond)
 	})
 
 	promise("cron keeps it too, and does not give it to the hook twice", func(t *testing.T, h host) {

@@ -121,7 +121,7 @@ func (d *Database) Watch(ctx context.Context) (context.Context, context.CancelFu
 				return
 			case <-time.After(2 * time.Second):
 			}
-			if err := d.Check(ctx); err != nil && !answered(err) {
+			if err := d.Check(ctx); err != nil && number(err) == 0 {
 				cancel(err)
 			}
 		}

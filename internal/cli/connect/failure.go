@@ -52,24 +52,25 @@ func (l *driverLog) Print(values ...any) {
 // explain adds the reason and the cure to an error in connecting, where it lacks them.
 func (l *driverLog) explain(err error) error {
 	handshake := brokeHandshake(err)
-	if reason := l.last.Swap(nil); reason != nil && !answered(err) && !errors.Is(err, *reason) {
+	if reason := l.last.Swap(nil); reason != nil && number(err) == 0 && !errors.Is(err, *reason) {
 		err = fmt.Errorf("%w: %w", err, *reason)
 	}
 	_, badName := errors.AsType[x509.HostnameError](err)
 	_, badSigner := errors.AsType[x509.UnknownAuthorityError](err)
+	op, _ := errors.AsType[*net.OpError](err)
 	switch {
 	case badName:
 		return fmt.Errorf("%w: connect by a name in the certificate, or check only its signer with --tls-ca and tls=skip-verify", err)
 	case badSigner:
 		return fmt.Errorf("%w: give the server's certificate authority with --tls-ca", err)
-	case alerted(err):
+	case op != nil && op.Op == "remote error": // the server broke off the handshake
 		return fmt.Errorf("%w: check --tls-cert and --tls-key, and that the server has TLS 1.2 or later", err)
 	case handshake:
 		// It is not wrapped, since the EOF of a server whose TLS is too old would pass for an outage.
 		return fmt.Errorf("the TLS handshake failed (%s): check the server's certificate, and that it has TLS 1.2 or later", err.Error())
-	case hasNumber(err, 3159):
+	case number(err) == 3159:
 		return fmt.Errorf("%w: pass --tls-ca, or add tls=true to the DSN", err)
-	case hasNumber(err, 1193):
+	case number(err) == 1193:
 		return fmt.Errorf("%w: remove that parameter from the DSN", err)
 	}
 	return err
@@ -84,21 +85,12 @@ func brokeHandshake(err error) bool {
 	return err != nil && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || strings.HasPrefix(err.Error(), "tls: "))
 }
 
-// alerted reports whether the server broke off the TLS handshake. crypto/tls exports no type for that.
-func alerted(err error) bool {
-	op, ok := errors.AsType[*net.OpError](err)
-	return ok && op.Op == "remote error"
-}
-
-// answered reports whether err came from a server, rather than from failing to reach one.
-func answered(err error) bool {
-	_, ok := errors.AsType[*mysql.MySQLError](err)
-	return ok
-}
-
-func hasNumber(err error, number uint16) bool {
-	server, ok := errors.AsType[*mysql.MySQLError](err)
-	return ok && server.Number == number
+// number is that of a server's error, and 0 if err came from failing to reach one.
+func number(err error) uint16 {
+	if server, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return server.Number
+	}
+	return 0
 }
 
 // Misconfigured reports whether waiting will not mend an error from [Database.Check].

@@ -74,7 +74,7 @@ func Run(config Config, source connect.Flags) error {
 	defer func() { _ = db.Close() }()
 
 	locks := dblock.New(db.DB)
-	d := &daemon{Config: config, streams: streams, abort: abort, hooks: newHooks(), metrics: newMetrics(locks, streams.dropped)}
+	d := &daemon{Config: config, streams: streams, abort: abort, hooks: newHooks(), metrics: newMetrics(locks)}
 	d.scheduler = schedule.New(locks, schedule.Options{
 		Logger: d.log, Owner: config.Owner, Observe: d.observe, MaxJobs: config.MaxJobs,
 		ShutdownTimeout: max(config.ShutdownTimeout, time.Nanosecond), // zero would mean the default

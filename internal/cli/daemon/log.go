@@ -39,33 +39,25 @@ func (c Config) openStreams() *streams {
 	return s
 }
 
-// dropped counts the lines that were lost on either stream.
-func (s *streams) dropped() int {
-	if s.stdout == s.stderr {
-		return s.stdout.Dropped()
-	}
-	return s.stdout.Dropped() + s.stderr.Dropped()
-}
-
 // warnOfDrops runs until the process ends. A warning that is itself dropped raises the count, and so is repeated.
 func (s *streams) warnOfDrops() {
-	warned := 0
+	var warned int64
 	for range time.Tick(warnEvery) {
-		if total := s.dropped(); total > warned {
+		if total := job.DroppedLines.Load(); total > warned {
 			s.warn(total)
 			warned = total
 		}
 	}
 }
 
-func (s *streams) warn(total int) {
+func (s *streams) warn(total int64) {
 	s.log.Warn("lines were dropped: the reader of the output is stuck, slow or gone", "total", total)
 }
 
 // close writes what is still queued, unless its reader is too far behind.
 func (s *streams) close() {
 	unwritten := s.stdout.Flush()
-	if total := s.dropped() + unwritten; total > 0 {
+	if total := job.DroppedLines.Load() + unwritten; total > 0 {
 		s.warn(total)
 	}
 	s.stderr.Flush()

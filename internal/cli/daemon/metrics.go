@@ -9,6 +9,7 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/schedule"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/job"
 )
 
 var outcomes = []schedule.EventKind{schedule.Succeeded, schedule.Failed, schedule.Lost}
@@ -25,7 +26,7 @@ type metrics struct {
 	lastSuccess         *prometheus.Desc
 }
 
-func newMetrics(locks *dblock.Client, linesDropped func() int) *metrics {
+func newMetrics(locks *dblock.Client) *metrics {
 	m := &metrics{locks: locks, registry: prometheus.NewRegistry()}
 	factory := promauto.With(m.registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
@@ -39,7 +40,7 @@ func newMetrics(locks *dblock.Client, linesDropped func() int) *metrics {
 	})
 	factory.NewCounterFunc(prometheus.CounterOpts{
 		Name: "dblock_lines_dropped_total", Help: "Lines of the log and of jobs' output that could not be written.",
-	}, func() float64 { return float64(linesDropped()) })
+	}, func() float64 { return float64(job.DroppedLines.Load()) })
 	m.duration = factory.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "dblock_run_duration_seconds", Help: "How long runs on this node took.",
 		Buckets: []float64{0.1, 1, 10, 60, 300, 1800, 7200, 28800},
@@ -110,8 +111,8 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		if err != nil {
 			return err
 		}
-		for job, success := range successes {
-			out <- prometheus.MustNewConstMetric(m.lastSuccess, prometheus.GaugeValue, timestamp(success), job.String())
+		for key, success := range successes {
+			out <- prometheus.MustNewConstMetric(m.lastSuccess, prometheus.GaugeValue, timestamp(success), key.String())
 		}
 		return nil
 	})

@@ -2,16 +2,21 @@ package daemon
 
 import (
 	"bytes"
-	"io"
 	"log/slog"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/mysqldblock/mysql-dblock/internal/cli/job"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/plain"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
 )
 
-// batchSize is how much is gathered for one write, when lines come fast.
-const batchSize = 32 << 10
+const (
+	// batchSize is how much is gathered for one write, when lines come fast.
+	batchSize = 32 << 10
+	// maxLine bounds the memory that an endless line costs.
+	maxLine = 16 << 10
+)
 
 // capture has the lines that a command prints passed on, each tagged with name.
 // Call the result when the command has ended: it returns the end of the output.
@@ -22,7 +27,6 @@ func (d *daemon) capture(name string, spec *process.Spec) func() []byte {
 		if d.JSON {
 			t.json = d.Logger(&t.batch).With("job", name, "stream", stream)
 		}
-		t.lines = process.NewLineWriter(t.add)
 		return t
 	}
 	stdout, stderr := stream("stdout", d.stdout), stream("stderr", d.stderr)
@@ -39,23 +43,44 @@ func (d *daemon) capture(name string, spec *process.Spec) func() []byte {
 
 // A tagger is one stream of one command.
 type tagger struct {
-	to    *job.Outlet
-	tail  *job.Tail
-	lines io.WriteCloser
-	tag   string
+	to   *job.Outlet
+	tail *job.Tail
+	tag  string
 	// json is nil for text.
 	json *slog.Logger
 
-	batch bytes.Buffer
+	unfinished []byte
+	batch      bytes.Buffer
 }
 
 func (t *tagger) Write(p []byte) (int, error) {
-	defer t.flush()
-	return t.lines.Write(p)
+	t.unfinished = append(t.unfinished, p...)
+	text := t.unfinished
+	for line, rest, found := cutLine(text); found; line, rest, found = cutLine(rest) {
+		t.add(line)
+		text = rest
+	}
+	t.unfinished = append(t.unfinished[:0], text...)
+	t.flush()
+	return len(p), nil
+}
+
+// cutLine finds the first line, less its LF or CRLF. A line over maxLine comes in pieces, cut between UTF-8 characters.
+func cutLine(text []byte) (line, rest []byte, found bool) {
+	if line, rest, found = bytes.Cut(text, []byte("\n")); len(line) <= maxLine {
+		return bytes.TrimSuffix(line, []byte("\r")), rest, found
+	}
+	end := maxLine
+	for end > maxLine-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end], text[end:], true
 }
 
 func (t *tagger) close() {
-	_ = t.lines.Close() // it cannot fail
+	if len(t.unfinished) > 0 {
+		t.add(t.unfinished)
+	}
 	t.flush()
 }
 
@@ -65,13 +90,9 @@ func (t *tagger) add(line []byte) {
 		t.json.Info("output", "line", string(line))
 	} else {
 		separator := t.tag
-		for column := range bytes.SplitSeq(line, []byte("\t")) { // a tab is harmless, unlike other control characters
+		for column := range strings.SplitSeq(string(line), "\t") { // a tab is harmless, unlike other control characters
 			t.batch.WriteString(separator)
-			if printable(column) {
-				t.batch.Write(column)
-			} else {
-				t.batch.WriteString(plain.Text(string(column)))
-			}
+			t.batch.WriteString(plain.Text(column))
 			separator = "\t"
 		}
 		t.batch.WriteByte('\n')
@@ -79,16 +100,6 @@ func (t *tagger) add(line []byte) {
 	if t.batch.Len() >= batchSize {
 		t.flush()
 	}
-}
-
-// printable finds the usual text, which needs no copy and no escapes.
-func printable(text []byte) bool {
-	for _, b := range text {
-		if b < ' ' || b > '~' {
-			return false
-		}
-	}
-	return true
 }
 
 func (t *tagger) flush() {

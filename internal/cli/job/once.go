@@ -15,6 +15,7 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/bridge"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/connect"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/process"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/show"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
@@ -82,7 +83,9 @@ func (o Once) Run(source connect.Flags) (process.Exit, error) {
 		return process.Exit{}, fmt.Errorf("%q was not run: %w", o.Key, err)
 	}
 	process.ReapOrphans()
-	f := &foreground{Once: o, locks: dblock.New(db.DB), signals: catchSignals()}
+	signals, stop := catchSignals()
+	defer stop()
+	f := &foreground{Once: o, locks: dblock.New(db.DB), signals: signals}
 	ctx, cancel := context.WithTimeoutCause(f.signals, max(askTime, time.Until(waitEnds)), errOutOfTime)
 	defer cancel()
 	if f.Tick, err = o.tick(ctx, f.locks, min(time.Since(started), o.Wait)); err != nil {
@@ -180,7 +183,7 @@ func (f *foreground) ask(limit time.Duration, options ...dblock.Option) error {
 		case earlier && stopped:
 			cancel(errStopped)
 		case earlier && err != nil && !errors.Is(err, dblock.ErrLost):
-			f.Warn("the earlier tick %s failed: %v", formatTick(lease.Tick()), err)
+			f.Warn("the earlier tick %s failed: %v", show.Time(lease.Tick()), err)
 			fallthrough
 		case earlier:
 			timer.Reset(max(limit, askTime) + f.MinHold)
@@ -193,7 +196,7 @@ func (f *foreground) do(ctx context.Context, options []dblock.Option, job func(c
 	if !f.Rerun {
 		return f.locks.DoTick(ctx, f.Key, f.Tick, job, options...)
 	}
-	lease, err := fleet.New(f.locks).Rerun(ctx, f.Key, f.Tick, options...)
+	lease, err := fleet.New(f.locks).Rerun(ctx, f.Key, show.Local(f.Tick), options...)
 	if err != nil {
 		return err
 	}
@@ -201,7 +204,7 @@ func (f *foreground) do(ctx context.Context, options []dblock.Option, job func(c
 }
 
 func (f *foreground) run(ctx context.Context, lease *dblock.Lease) (process.Exit, error) {
-	f.Report("running under %q: token %d, tick %s, attempt %d", f.Key, lease.Token(), formatTick(lease.Tick()), lease.Attempt())
+	f.Report("running under %q: token %d, tick %s, attempt %d", f.Key, lease.Token(), show.Time(lease.Tick()), lease.Attempt())
 	command := f.Command
 	command.Attached, command.Stdout, command.Stderr = true, os.Stdout, os.Stderr
 	if command.Stdin == nil {

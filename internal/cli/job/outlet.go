@@ -3,8 +3,10 @@ package job
 import (
 	"bytes"
 	"context"
+	"math"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,7 +17,11 @@ const (
 	maxQueue = 4 << 20
 	// patience is how far the reader may fall behind, and still be waited for.
 	patience = 2 * time.Second
+	forever  = time.Duration(math.MaxInt64)
 )
+
+// DroppedLines counts those that met a full queue or could not be written, on either stream.
+var DroppedLines atomic.Int64
 
 // An Outlet is standard output or standard error, behind a bounded queue. A slow
 // reader slows commands down, but one that is stuck holds up no log and no lock.
@@ -29,7 +35,6 @@ type Outlet struct {
 	size  int
 	// written is closed and replaced after each write.
 	written chan struct{}
-	dropped int
 }
 
 type queued struct {
@@ -54,7 +59,7 @@ func (o *Outlet) Write(text []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.size+len(text) > maxQueue {
-		o.dropped += lines(text)
+		DroppedLines.Add(lines(text))
 		return len(text), nil
 	}
 	o.size += len(text)
@@ -68,8 +73,8 @@ func (o *Outlet) Write(text []byte) (int, error) {
 func (o *Outlet) drain(text []byte) {
 	for more := true; more; {
 		n, _ := o.file.Write(text) // a full disk or a closed pipe must not stop the job
+		DroppedLines.Add(lines(text[n:]))
 		o.mu.Lock()
-		o.dropped += lines(text[n:])
 		o.size -= len(text)
 		o.queue[0] = queued{}
 		o.queue = o.queue[1:]
@@ -86,13 +91,13 @@ func (o *Outlet) drain(text []byte) {
 func (o *Outlet) Send(text []byte) {
 	o.turn.Lock()
 	defer o.turn.Unlock()
-	o.awaitPatiently(shortQueue)
+	o.await(context.Background(), shortQueue, patience)
 	_, _ = o.Write(text)
 }
 
 // Flush waits for a reader that is not too far behind to take the whole queue, and returns how many lines are left.
-func (o *Outlet) Flush() (left int) {
-	o.awaitPatiently(0)
+func (o *Outlet) Flush() (left int64) {
+	o.await(context.Background(), 0, patience)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, entry := range o.queue {
@@ -101,44 +106,24 @@ func (o *Outlet) Flush() (left int) {
 	return left
 }
 
-// awaitPatiently returns when at most size bytes are unwritten, or the reader is too far behind.
-func (o *Outlet) awaitPatiently(size int) {
-	for written, oldest := o.backlog(size); written != nil; written, oldest = o.backlog(size) {
-		select {
-		case <-written:
-		case <-time.After(patience - time.Since(oldest)):
+// await returns when at most size bytes are unwritten, the reader is further behind than limit, or ctx ends.
+func (o *Outlet) await(ctx context.Context, size int, limit time.Duration) {
+	for {
+		o.mu.Lock()
+		if o.size <= size {
+			o.mu.Unlock()
 			return
 		}
-	}
-}
-
-// await returns when the queue is empty, however long that takes, or when ctx ends.
-func (o *Outlet) await(ctx context.Context) {
-	for written, _ := o.backlog(0); written != nil; written, _ = o.backlog(0) {
+		written, behind := o.written, time.Since(o.queue[0].since)
+		o.mu.Unlock()
 		select {
 		case <-written:
+		case <-time.After(limit - behind):
+			return
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-// backlog returns a channel that closes at the next write, and when the oldest
-// text was queued. The channel is nil if at most size bytes are unwritten.
-func (o *Outlet) backlog(size int) (written <-chan struct{}, oldest time.Time) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.size <= size {
-		return nil, time.Time{}
-	}
-	return o.written, o.queue[0].since
-}
-
-// Dropped counts the lines that met a full queue, or could not be written.
-func (o *Outlet) Dropped() int {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.dropped
-}
-
-func lines(text []byte) int { return bytes.Count(text, []byte("\n")) }
+func lines(text []byte) int64 { return int64(bytes.Count(text, []byte("\n"))) }

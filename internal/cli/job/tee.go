@@ -33,7 +33,7 @@ func (f *foreground) runRecorded(ctx context.Context, lease *dblock.Lease, comma
 	_, failedByItself := errors.AsType[ExitError](err)
 	for _, outlet := range []*Outlet{stdout, stderr} {
 		if err == nil || failedByItself {
-			outlet.await(f.signals)
+			outlet.await(f.signals, 0, forever)
 		}
 		outlet.Flush()
 	}
@@ -49,7 +49,7 @@ type tee struct {
 
 func (t *tee) Write(p []byte) (int, error) {
 	t.tail.Add(p)
-	t.to.await(t.ctx)
+	t.to.await(t.ctx, 0, forever)
 	t.to.Send(p)
 	return len(p), nil
 }

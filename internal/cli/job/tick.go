@@ -9,6 +9,7 @@ import (
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/dblock/cron"
 	"github.com/mysqldblock/mysql-dblock/internal/cli/jobs"
+	"github.com/mysqldblock/mysql-dblock/internal/cli/show"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
@@ -52,7 +53,7 @@ func (o Once) tick(ctx context.Context, locks *dblock.Client, waited time.Durati
 	case o.LastTick:
 		tick, outcome, err := jobs.New(locks).LastUnfinished(ctx, o.Key)
 		if err == nil {
-			o.Warn("the last unfinished tick is %s (%s)", formatTick(tick), outcome)
+			o.Warn("the last unfinished tick is %s (%s)", show.Time(tick), outcome)
 		}
 		return tick, err
 	case o.Schedule == nil:
@@ -71,7 +72,7 @@ func (o Once) tick(ctx context.Context, locks *dblock.Client, waited time.Durati
 		return err != nil || (len(found) == 1 && !found[0].LastTick.Before(tick))
 	})
 	if tick.IsZero() {
-		return tick, fmt.Errorf("--schedule %q has not fired yet: its first tick is %s", o.Schedule, formatTick(o.Schedule.Next(now)))
+		return tick, fmt.Errorf("--schedule %q has not fired yet: its first tick is %s", o.Schedule, show.Time(o.Schedule.Next(now)))
 	}
 	return tick, nil
 }
@@ -94,7 +95,7 @@ func (f *foreground) visit(limit time.Duration, refused bool) {
 func (f *foreground) superseded() error {
 	ctx, cancel := context.WithTimeout(f.signals, askTime)
 	defer cancel()
-	tick := f.Tick.UTC().Format(time.RFC3339Nano)
+	tick := show.Local(f.Tick).Format(time.RFC3339Nano)
 	cure := fmt.Sprintf("--tick %s --rerun runs it now", tick)
 	if _, barred := errors.AsType[fleet.Refusal](fleet.New(f.locks).CheckRerun(ctx, f.Key, f.Tick)); barred {
 		cure = "--rerun needs a record that it failed or was skipped, so do its work by a run with no tick"
@@ -114,11 +115,4 @@ func currentTick(ticks *cron.Schedule, now time.Time, begun func(tick time.Time)
 		return next
 	}
 	return last
-}
-
-func formatTick(tick time.Time) string {
-	if tick.IsZero() {
-		return "-"
-	}
-	return tick.UTC().Format(time.RFC3339)
 }

@@ -165,7 +165,7 @@ func (a *attachment) detach(exit *Exit) {
 	exit.Interrupted = a.typedThere
 	for _, sig := range endingSignals {
 		exit.Interrupted = exit.Interrupted || a.passed[sig]
-		if a.passed[sig] && exit.Signal == sig && sig != unix.SIGQUIT { // A core would hold the DSN.
+		if a.passed[sig] && exit.Signal == sig {
 			exit.raise = sig
 		}
 	}

@@ -69,9 +69,6 @@ type child struct {
 
 // spawn starts a helper. Its environment is empty, because ours holds the DSN.
 func spawn(argv []string, files []uintptr, attr *syscall.SysProcAttr) (*child, error) {
-	if executable == "" {
-		return nil, errors.New("process.Init was not called")
-	}
 	children.Lock()
 	defer children.Unlock()
 	pid, err := syscall.ForkExec(executable, argv, &syscall.ProcAttr{Files: files, Sys: attr})

@@ -37,4 +37,5 @@
 // and its descendants when this process dies. Terminate is the same as Kill.
 // KillAt is a timer in this process, so it waits while this process is
 // suspended. No signal is forwarded: the console sends Ctrl-C to the command.
+// A pipe for its output is closed a second after it ends.
 package process

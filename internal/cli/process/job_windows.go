@@ -15,6 +15,9 @@ const killedCode = 137
 // as it does when this process dies.
 type job windows.Handle
 
+// resumeProcess stands in for ResumeThread, since os/exec closes the thread's handle.
+var resumeProcess = windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess")
+
 // startInJob puts a suspended process into a new job and lets it run.
 func startInJob(pid uint32) (job, error) {
 	handle, err := windows.CreateJobObject(nil, nil)
@@ -22,22 +25,26 @@ func startInJob(pid uint32) (job, error) {
 		return 0, err
 	}
 	j := job(handle)
-	if err = errors.Join(j.limit(windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE), j.add(pid)); err == nil {
-		err = resume(pid)
-	}
-	if err != nil {
+	if err = j.start(pid); err != nil {
 		closeHandle(handle)
 	}
 	return j, err
 }
 
-func (j job) add(pid uint32) error {
-	process, err := windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE, false, pid)
+func (j job) start(pid uint32) error {
+	process, err := windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE|windows.PROCESS_SUSPEND_RESUME, false, pid)
 	if err != nil {
 		return err
 	}
 	defer closeHandle(process)
-	return windows.AssignProcessToJobObject(windows.Handle(j), process)
+	err = errors.Join(j.limit(windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE), windows.AssignProcessToJobObject(windows.Handle(j), process))
+	if err != nil {
+		return err
+	}
+	if status, _, _ := resumeProcess.Call(uintptr(process)); status != 0 {
+		return windows.NTStatus(status)
+	}
+	return nil
 }
 
 func (j job) limit(flags uint32) error {
@@ -72,30 +79,6 @@ func (j job) empty() bool {
 func (j job) release() {
 	_ = j.limit(0)
 	closeHandle(windows.Handle(j))
-}
-
-// resume must search for the process's thread, since os/exec closes its handle.
-func resume(pid uint32) error {
-	threads, err := windows.CreateToolhelp32Snapshot(windows.TH32CS_SNAPTHREAD, 0)
-	if err != nil {
-		return err
-	}
-	defer closeHandle(threads)
-	entry := windows.ThreadEntry32{Size: uint32(unsafe.Sizeof(windows.ThreadEntry32{}))}
-	err = windows.Thread32First(threads, &entry)
-	for err == nil && entry.OwnerProcessID != pid {
-		err = windows.Thread32Next(threads, &entry)
-	}
-	if err != nil {
-		return err
-	}
-	thread, err := windows.OpenThread(windows.THREAD_SUSPEND_RESUME, false, entry.ThreadID)
-	if err != nil {
-		return err
-	}
-	defer closeHandle(thread)
-	_, err = windows.ResumeThread(thread)
-	return err
 }
 
 func closeHandle(h windows.Handle) { _ = windows.CloseHandle(h) }

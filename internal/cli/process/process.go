@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -42,8 +43,8 @@ type Spec struct {
 	// Dir is the working directory. Empty means this process's.
 	Dir string
 
-	// An *os.File is handed over directly, and nil is the null device. Any other
-	// writer has all of the command's output when Wait returns, and gets no more.
+	// An *os.File is handed over directly, and nil is no input, or output that is dropped. Any other
+	// writer must be comparable. It has all of the command's output when Wait returns, and gets no more.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 
@@ -65,9 +66,6 @@ type Process struct {
 
 // Start runs a command. The program must have called Init.
 func Start(spec Spec) (*Process, error) {
-	if len(spec.Args) == 0 {
-		return nil, fmt.Errorf("no command given: %w", ErrNotFound)
-	}
 	spec.Env = (&exec.Cmd{Env: spec.Env, Dir: spec.Dir}).Environ()
 	streams, err := openStreams(spec)
 	if err != nil {
@@ -139,3 +137,6 @@ func (e Exit) Mirror() {
 	}
 	os.Exit(e.Code)
 }
+
+// Die is Mirror for a signal that came while no command ran.
+func Die(sig syscall.Signal) { Exit{Code: 128 + int(sig), raise: sig}.Mirror() }

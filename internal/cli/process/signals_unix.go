@@ -54,7 +54,9 @@ func signalName(sig os.Signal) string {
 	return fmt.Sprintf("signal %d", int(number))
 }
 
-// die returns only in PID 1, which its own signals do not kill.
+// die returns in PID 1, which its own signals do not kill, and for SIGQUIT, whose core would hold the DSN.
 func die(sig os.Signal, wholeGroup bool) {
-	raise(sig.(syscall.Signal), wholeGroup)
+	if sig != unix.SIGQUIT {
+		raise(sig.(syscall.Signal), wholeGroup)
+	}
 }

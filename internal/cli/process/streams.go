@@ -1,12 +1,12 @@
 package process
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"reflect"
-	"sync"
+	"strings"
 	"time"
 )
 
@@ -21,12 +21,12 @@ type streams struct {
 func openStreams(spec Spec) (*streams, error) {
 	s := &streams{}
 	var errs [3]error
-	s.files[0], errs[0] = s.input(spec.Stdin)
-	s.files[1], errs[1] = s.output(spec.Stdout)
-	if spec.Stdout != nil && reflect.ValueOf(spec.Stdout).Comparable() && spec.Stdout == spec.Stderr {
+	s.files[0], errs[0] = s.input(cmp.Or[io.Reader](spec.Stdin, strings.NewReader("")))
+	s.files[1], errs[1] = s.output(cmp.Or(spec.Stdout, io.Discard))
+	if spec.Stdout == spec.Stderr {
 		s.files[2] = s.files[1] // One pipe keeps the two in order.
 	} else {
-		s.files[2], errs[2] = s.output(spec.Stderr)
+		s.files[2], errs[2] = s.output(cmp.Or(spec.Stderr, io.Discard))
 	}
 	if err := errors.Join(errs[:]...); err != nil {
 		s.handedOver()
@@ -45,18 +45,9 @@ func (s *streams) finish() {
 	}
 }
 
-func (s *streams) null() (*os.File, error) {
-	f, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
-	s.opened = append(s.opened, f)
-	return f, err
-}
-
 func (s *streams) input(src io.Reader) (*os.File, error) {
-	switch src := src.(type) {
-	case nil:
-		return s.null()
-	case *os.File:
-		return src, nil
+	if file, ok := src.(*os.File); ok {
+		return file, nil
 	}
 	r, w, err := os.Pipe()
 	if err != nil {
@@ -72,61 +63,31 @@ func (s *streams) input(src io.Reader) (*os.File, error) {
 }
 
 func (s *streams) output(dst io.Writer) (*os.File, error) {
-	switch dst := dst.(type) {
-	case nil:
-		return s.null()
-	case *os.File:
-		return dst, nil
+	if file, ok := dst.(*os.File); ok {
+		return file, nil
 	}
 	r, w, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	out, delivered := &outlet{dst: dst}, make(chan struct{})
+	delivered := make(chan struct{})
 	go func() {
-		if _, err := io.Copy(out, r); errors.Is(err, os.ErrDeadlineExceeded) {
+		if _, err := io.Copy(dst, r); errors.Is(err, os.ErrDeadlineExceeded) {
 			_ = r.SetReadDeadline(time.Time{})
-			_, _ = io.CopyN(out, r, unread(r))
+			_, _ = io.CopyN(dst, r, unread(r))
 		}
 		close(delivered)
-		_, _ = io.Copy(io.Discard, r) // Spares background children a SIGPIPE.
+		_, _ = io.Copy(io.Discard, r) // Spares background children a SIGPIPE, and the command a full pipe if dst has failed.
 		closeAll(r)
 	}()
 	s.opened = append(s.opened, w)
 	s.finishes = append(s.finishes, func() {
-		var giveUp <-chan time.Time
-		if r.SetReadDeadline(time.Now()) != nil {
-			giveUp = time.After(time.Second) // Windows cannot interrupt the read.
+		if r.SetReadDeadline(time.Now()) != nil { // On Windows, only Close interrupts the read.
+			defer time.AfterFunc(time.Second, func() { closeAll(r) }).Stop()
 		}
-		select {
-		case <-delivered:
-		case <-giveUp:
-		}
-		out.shut()
+		<-delivered
 	})
 	return w, nil
-}
-
-// outlet discards what it gets once it is shut or its writer has failed, so
-// that the command never blocks on a full pipe.
-type outlet struct {
-	mu  sync.Mutex
-	dst io.Writer
-}
-
-func (o *outlet) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if _, err := o.dst.Write(p); err != nil {
-		o.dst = io.Discard
-	}
-	return len(p), nil
-}
-
-func (o *outlet) shut() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.dst = io.Discard
 }
 
 // closeAll is for pipes and devices, where a failed close loses nothing.

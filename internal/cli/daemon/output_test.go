@@ -1,6 +1,8 @@
-package process
+package daemon
 
 import (
+	"io"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -8,16 +10,24 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mysqldblock/mysql-dblock/internal/cli/job"
 )
 
 func splitLines(t *testing.T, text string, writeSize int) (lines []string) {
-	w := NewLineWriter(func(line []byte) { lines = append(lines, string(line)) })
+	keep := func(_ []string, a slog.Attr) slog.Attr {
+		if a.Key == "line" {
+			lines = append(lines, a.Value.String())
+		}
+		return slog.Attr{}
+	}
+	w := &tagger{tail: &job.Tail{}, json: slog.New(slog.NewJSONHandler(io.Discard, &slog.HandlerOptions{ReplaceAttr: keep}))}
 	for chunk := range slices.Chunk([]byte(text), writeSize) {
 		n, err := w.Write(chunk)
 		require.NoError(t, err)
 		require.Equal(t, len(chunk), n)
 	}
-	require.NoError(t, w.Close())
+	w.close()
 	return lines
 }
 
