@@ -56,12 +56,16 @@ func TestHolderFromBeforeAnUpgradeUnlocksOnlyItsOwnGrant(t *testing.T) {
 }
 
 func TestForcedHolderCannotUnlockItsSuccessor(t *testing.T) {
-	_, a, b := pair(t)
-	forced := a.locked(5)
-	b.at(2 * time.Minute).force()
-	next := b.locked(3)
-	require.Equal(t, "0", a.at(2*time.Minute).unlock(forced))
-	require.Equal(t, "1", b.unlock(next))
+	db, a, b := pair(t)
+	for _, receipt := range []string{"request_id", "NULL"} { // schema version 4 kept no receipt
+		db.Run("DELETE FROM config_log_quartz")
+		forced := a.at(0).locked(5)
+		db.Run("UPDATE config_log_quartz SET request_id = " + receipt)
+		b.at(2 * time.Minute).force()
+		next := b.locked(3)
+		require.Equal(t, "0", a.at(2*time.Minute).unlock(forced), receipt)
+		require.Equal(t, "1", b.unlock(next))
+	}
 }
 
 func TestReceiptOfTheRepeatedHourFreesNoLaterHolder(t *testing.T) {

@@ -20,11 +20,13 @@ BEGIN
 
     -- 'none', not 'released': the holder's own release must answer 'lost'.
     -- Assignments see those before them: dblock_forced_token reads the old grant_state.
+    -- A classic grant from before an upgrade has its receipt only in expire_date, and the next grant must avoid it.
     {{begin}}
     REPEAT
       UPDATE config_log_quartz
          SET dblock_forced_token = IF(grant_state = 'current', token, dblock_forced_token),
              grant_state = IF(grant_state = 'current', 'none', grant_state),
+             request_id = IF(kind = 'classic', IFNULL(request_id, expire_date), request_id),
              expires_at = NULL, changed_at = UTC_TIMESTAMP(6), expire_date = NOW(), {{written_by_dblock}},
              {{wake_nodes}}
        WHERE {{taken}};

@@ -899,11 +899,13 @@ BEGIN
 
     -- 'none', not 'released': the holder's own release must answer 'lost'.
     -- Assignments see those before them: dblock_forced_token reads the old grant_state.
+    -- A classic grant from before an upgrade has its receipt only in expire_date, and the next grant must avoid it.
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
     REPEAT
       UPDATE config_log_quartz
          SET dblock_forced_token = IF(grant_state = 'current', token, dblock_forced_token),
              grant_state = IF(grant_state = 'current', 'none', grant_state),
+             request_id = IF(kind = 'classic', IFNULL(request_id, expire_date), request_id),
              expires_at = NULL, changed_at = UTC_TIMESTAMP(6), expire_date = NOW(), updated_by = 'dblock', updated_date = NOW(),
              dblock_wake_ms = LEAST(dblock_wake_ms, 0), dblock_revision = dblock_revision + 1
        WHERE target_type = p_target_type AND target_id = p_target_id
