@@ -144,6 +144,20 @@ func TestDownToLockLeavesAWorkingPairAndItsGrants(t *testing.T) {
 	require.ErrorContains(t, err, "no lock to keep")
 }
 
+func TestGooseUndoesEachMigrationUnderSafeUpdates(t *testing.T) {
+	t.Parallel()
+	for _, dir := range []string{"../sql/lock", "../sql"} {
+		db := testdb.Empty(t)
+		applied, err := pipeline(t, db, dir).Up(t.Context())
+		require.NoError(t, err)
+		for range applied {
+			_, err := pipeline(t, db.With("sql_safe_updates=1"), dir).Down(t.Context())
+			require.NoError(t, err)
+		}
+		require.Equal(t, testdb.Null, procedures(db))
+	}
+}
+
 func TestDownAndDropRemoveALockOnlyInstall(t *testing.T) {
 	t.Parallel()
 	db := testdb.LockOnly(t)

@@ -93,3 +93,5 @@ SET sql_mode = @dblock_sql_mode, @dblock_sql_mode = NULL, @dblock_ddl = NULL;
 -- +goose Down
 -- The column and the index stay.
 DROP PROCEDURE IF EXISTS dblock_alter;
+-- goose deletes this version's row without a key.
+SET sql_safe_updates = FALSE;
