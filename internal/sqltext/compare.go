@@ -8,27 +8,11 @@ import (
 )
 
 var (
-	tokens = regexp.MustCompile(`(?s)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`[^`]*`" +
-		`|/\*M?!\d*|/\*.*?\*/|(?:--[ \t]|#)[^\n]*|--(?:\r?\n|$)|[\w$@.]+|\S`)
-	remark    = regexp.MustCompile(`^(--|#|/\*([^!+M]|M[^!]))`)
 	mariaOnly = regexp.MustCompile(`(?s)/\*M!\d*(.*?)\*/`)
 	mysqlOnly = regexp.MustCompile(`(?s)/\*!(\d*)(.*?)\*/`)
 	comments  = regexp.MustCompile(`(?s)--[ \n][^\n]*|/\*.*?\*/`)
 	unquote   = strings.NewReplacer(`\'`, "", "'", "")
 )
-
-// Code reduces SQL to its words, so that two texts that differ only in comments,
-// layout and a [Stamp] compare equal. The comments that a server runs, /*! */ and
-// /*M! */, are code, and so are an optimizer's hints.
-func Code(text string) string {
-	var words []string
-	for _, token := range tokens.FindAllString(stamps.ReplaceAllString(text, ""), -1) {
-		if !remark.MatchString(token) {
-			words = append(words, token)
-		}
-	}
-	return strings.Join(words, " ")
-}
 
 // Matches reports whether body is what a server with this VERSION() shows for the statement create.
 // MySQL stores the text of a /*! */ comment as code, or leaves it out, according to the version that creates it.

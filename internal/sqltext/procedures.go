@@ -28,7 +28,7 @@ const orReplace = "/*M! OR REPLACE */ "
 var (
 	creates = regexp.MustCompile(`(?m)^CREATE (?:` + regexp.QuoteMeta(orReplace) + `)?PROCEDURE (proc_dm_\w+)`)
 	drops   = regexp.MustCompile(`(?m)^(/\*!50700 )?DROP PROCEDURE IF EXISTS (proc_dm_\w+)`)
-	stamps  = regexp.MustCompile(`(?:^| COMMENT ')dblock schema (\d+)'?`)
+	stamps  = regexp.MustCompile(`(?:^| COMMENT ')dblock schema (\d+)`)
 )
 
 // Creates names the procedure that a migration's statement creates, if it does.

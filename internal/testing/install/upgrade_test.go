@@ -15,6 +15,7 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/installed"
 	"github.com/mysqldblock/mysql-dblock/internal/sqltext"
 	"github.com/mysqldblock/mysql-dblock/internal/testing/released"
+	"github.com/mysqldblock/mysql-dblock/internal/testing/sqlcode"
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 	"github.com/mysqldblock/mysql-dblock/migrate"
 )
@@ -57,7 +58,7 @@ func TestEachWayUpgradesEachReleaseAndReplacesOnlyWhatChanged(t *testing.T) {
 				require.Equal(t, want, db.Schema())
 				for _, row := range db.Rows(`SELECT routine_name AS name, routine_comment AS note FROM information_schema.routines
 					WHERE routine_schema = DATABASE()`) {
-					if name := row["name"]; sqltext.Code(was[name]) == sqltext.Code(installed.Wanted()[name]) {
+					if name := row["name"]; sqlcode.Of(was[name]) == sqlcode.Of(installed.Wanted()[name]) {
 						require.Equal(t, "old", row["note"], name)
 					}
 				}
