@@ -103,7 +103,9 @@ func TestSpellingsOfAnyLengthAndAlphabetRaiseTheSameError(t *testing.T) {
 func TestErrorShowsWhereLongSpellingsDiffer(t *testing.T) {
 	_, a, _ := pair(t)
 	for _, around := range [][2]int{{0, 126}, {63, 63}, {126, 0}, {42, 0}} {
-		spelt := func(middle string) string { return strings.Repeat("報", around[0]) + middle + strings.Repeat("x", around[1]) }
+		spelt := func(middle string) string {
+			return strings.Repeat("報", around[0]) + middle + strings.Repeat("x", around[1])
+		}
 		a.runsSpelt(spelt("qZ"), 0, "succeeded")
 		_, err := a.Try(beginSpelt, spelt("Qz"), ms(0))
 		require.Regexp(t, `^Error 31001.* begun as \S*qZx*, not \S*Qzx*$`, err)
