@@ -201,7 +201,7 @@ func (a *attempt) query(ctx context.Context, read func(Row) error) error {
 	// The driver says ErrBadConn only of a statement that had no effect: it could not be sent,
 	// or under rejectReadOnly the server was read-only. On a living connection it is the second.
 	a.called = !errors.Is(err, driver.ErrBadConn)
-	if !a.called && a.checked {
+	if !a.called && a.checked && ctx.Err() == nil {
 		return errRejected
 	}
 	return err
