@@ -136,7 +136,8 @@ func TestRacingBatchesBeginOrSkipEachTickAtMostOnce(t *testing.T) {
 		})
 		a.at(tick).claims(seen, tick, "1") // those that every caller passed over
 		a.Run(a.sees(ids...).end(tick))
-		accounted := db.Value("SELECT GROUP_CONCAT((last_tick_ms <=> ?) + (dblock_skip_last_ms <=> ?)) FROM config_log_quartz", ms(tick), ms(tick))
+		const outcomes = "SELECT GROUP_CONCAT((last_tick_ms <=> ?) + (dblock_skip_last_ms <=> ?)) FROM config_log_quartz"
+		accounted := db.Value(outcomes, ms(tick), ms(tick))
 		require.Equal(t, "1,1,1,1,1,1,1,1", accounted)
 	}
 }

@@ -21,7 +21,7 @@ MODIFIES SQL DATA SQL SECURITY DEFINER
 BEGIN
   {{declare_batch}}
   {{declare_id_key}}
-  DECLARE v_cells, v_jobs, v_oldest_ms BIGINT;
+  DECLARE v_cells, v_jobs, v_rank, v_node_rank, v_oldest_ms BIGINT;
   DECLARE v_missing BIGINT UNSIGNED;
   DECLARE v_named BOOLEAN;
 
@@ -48,8 +48,9 @@ BEGIN
     -- A plain read finds the missing rows, a bit for each: inserting one that exists would wait for it.
     {{begin}}
     SELECT {{set_of "l.target_id IS NULL"}},
-           MIN({{job_type}} <> '' AND {{job_id}} <> '')
-      INTO v_missing, v_named
+           MIN({{job_type}} <> '' AND {{job_id}} <> ''),
+           MAX({{number "p_declared_ms"}})
+      INTO v_missing, v_named, v_rank
       FROM dblock_cells
       LEFT JOIN config_log_quartz AS l
         ON {{lock_of_job}}
@@ -70,9 +71,13 @@ BEGIN
     END IF;
 
     IF p_node IS NOT NULL THEN
-      -- Should the node die before its last batch, this tells proc_dm_node_report that there is something to clear away.
+      -- Until its last batch, the node's declared_ms is just below that of its jobs. So the others know that it may
+      -- outrank them, and should it die, that there is something to clear away. Only the first batch locks its row.
       {{begin}}
-      UPDATE dblock_nodes SET declared_ms = GREATEST(declared_ms, 1) WHERE node = p_node;
+      SELECT MAX(declared_ms) INTO v_node_rank FROM dblock_nodes WHERE node = p_node;
+      IF v_node_rank < v_rank - 1 THEN
+        UPDATE dblock_nodes SET declared_ms = v_rank - 1 WHERE node = p_node;
+      END IF;
       {{commit}}
       {{begin}}
       INSERT INTO dblock_node_jobs (target_type, target_id, node, job, since_ms, declared_ms, digest)
@@ -88,8 +93,10 @@ BEGIN
     IF p_latest_ms IS NOT NULL THEN
       REPEAT
         {{begin}}
-        DELETE FROM dblock_node_jobs WHERE node = p_node AND declared_ms < p_oldest_ms;
-        SELECT COUNT(*), MIN(declared_ms) INTO v_jobs, v_oldest_ms FROM dblock_node_jobs WHERE node = p_node;
+        SELECT COUNT(*), MIN(declared_ms) INTO v_jobs, v_oldest_ms FROM dblock_node_jobs FORCE INDEX (by_node) WHERE node = p_node;
+        IF v_oldest_ms < p_oldest_ms THEN
+          DELETE FROM dblock_node_jobs WHERE node = p_node AND declared_ms < p_oldest_ms;
+        END IF;
         {{commit}}
       UNTIL (v_oldest_ms < p_oldest_ms) IS NOT TRUE END REPEAT;
       {{begin}}

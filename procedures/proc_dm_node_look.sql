@@ -76,11 +76,14 @@ BEGIN
               WHERE {{same_lock "d" "l"}}
                 AND {{last_heard}} >= IFNULL(l.last_tick_ms, 0)), NULL) AS covered,
          l.kind = 'lease' AS leased,
-         IF(p_review AND l.dblock_decider <> {{mark "j"}},
-            (SELECT MAX({{last_heard}})
-               FROM dblock_node_jobs AS d STRAIGHT_JOIN dblock_nodes AS n ON n.node = d.node
-              WHERE {{same_lock "d" "l"}}
-                AND {{mark "d"}} = l.dblock_decider AND {{outranks}}), NULL) AS decider_heard_ms
+         -- When the plan's node left or last reported, or -1, and when a recent node first declared what this one has.
+         IF(p_review AND j.node IS NOT NULL
+            AND {{should_decide}},
+            CONCAT_WS(' ', (SELECT IFNULL(MAX({{last_heard}}), -1)
+                              FROM dblock_node_jobs AS d STRAIGHT_JOIN dblock_nodes AS n ON n.node = d.node
+                             WHERE {{same_lock "d" "l"}} AND {{mark "d"}} = l.dblock_decider),
+                           (SELECT IFNULL(MIN(d.declared_ms), j.declared_ms)
+                              FROM {{declarations_of "l" "seen_ms > v_now_ms - 60000 AND d.digest = j.digest"}})), NULL) AS takeover
     FROM (-- The jobs that need the node. The index gives their order, and their shares without reading their rows.
           (SELECT l.dblock_wake_ms AS wake_ms, l.target_type, l.target_id
              FROM {{jobs_by_wake}}
@@ -129,7 +132,7 @@ STRAIGHT_JOIN dblock_node_jobs AS j FORCE INDEX (PRIMARY) ON {{same_lock "j" "l"
 {{define "should_decide"}}
 -- v_rival settles most jobs, so that few need all their nodes to be read.
 CASE WHEN l.dblock_decider <=> {{mark "j"}} THEN FALSE
-     WHEN j.declared_ms > v_rival_ms THEN TRUE
+     WHEN j.declared_ms > v_rival_ms + 1 THEN TRUE
      WHEN (SELECT {{outranks}} FROM dblock_node_jobs AS d
             WHERE {{same_lock "d" "j"}} AND d.node = v_rival) THEN FALSE
      ELSE NOT EXISTS (SELECT 1

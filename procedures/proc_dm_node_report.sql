@@ -69,6 +69,9 @@ BEGIN
              WHERE node = p_node AND job > p_checked ORDER BY job LIMIT 100) AS j
       LEFT JOIN config_log_quartz AS l ON {{same_lock "l" "j"}};
 
+    -- Without these numbers no batch works. A declaration puts them back.
+    SELECT v_found * COUNT(*) INTO v_found FROM dblock_cells WHERE dblock_n = 63;
+
     -- One node clears away. Not one that has just been away itself: the others may be about to come back too.
     IF v_first_node = p_node AND NOT v_was_away THEN
       SELECT MIN(node) INTO v_gone FROM dblock_nodes

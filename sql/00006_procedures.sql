@@ -1884,7 +1884,7 @@ BEGIN
   DECLARE v_type BIGINT DEFAULT CHAR_LENGTH(p_types) DIV NULLIF(p_count, 0);
   DECLARE v_id BIGINT DEFAULT CHAR_LENGTH(p_ids) DIV NULLIF(p_count, 0);
   DECLARE v_id_key CHAR(36) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci DEFAULT UUID();
-  DECLARE v_cells, v_jobs, v_oldest_ms BIGINT;
+  DECLARE v_cells, v_jobs, v_rank, v_node_rank, v_oldest_ms BIGINT;
   DECLARE v_missing BIGINT UNSIGNED;
   DECLARE v_named BOOLEAN;
 
@@ -1921,8 +1921,9 @@ BEGIN
     -- A plain read finds the missing rows, a bit for each: inserting one that exists would wait for it.
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
     SELECT BIT_OR((l.target_id IS NULL) << dblock_n),
-           MIN(MID(p_types, dblock_n * v_type + 1, v_type) <> '' AND MID(p_ids, dblock_n * v_id + 1, v_id) <> '')
-      INTO v_missing, v_named
+           MIN(MID(p_types, dblock_n * v_type + 1, v_type) <> '' AND MID(p_ids, dblock_n * v_id + 1, v_id) <> ''),
+           MAX(CAST(MID(p_declared_ms, dblock_n * 20 + 1, 20) AS SIGNED))
+      INTO v_missing, v_named, v_rank
       FROM dblock_cells
       LEFT JOIN config_log_quartz AS l
         ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
@@ -1945,9 +1946,13 @@ BEGIN
     END IF;
 
     IF p_node IS NOT NULL THEN
-      -- Should the node die before its last batch, this tells proc_dm_node_report that there is something to clear away.
+      -- Until its last batch, the node's declared_ms is just below that of its jobs. So the others know that it may
+      -- outrank them, and should it die, that there is something to clear away. Only the first batch locks its row.
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      UPDATE dblock_nodes SET declared_ms = GREATEST(declared_ms, 1) WHERE node = p_node;
+      SELECT MAX(declared_ms) INTO v_node_rank FROM dblock_nodes WHERE node = p_node;
+      IF v_node_rank < v_rank - 1 THEN
+        UPDATE dblock_nodes SET declared_ms = v_rank - 1 WHERE node = p_node;
+      END IF;
       IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       INSERT INTO dblock_node_jobs (target_type, target_id, node, job, since_ms, declared_ms, digest)
@@ -1963,8 +1968,10 @@ BEGIN
     IF p_latest_ms IS NOT NULL THEN
       REPEAT
         SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-        DELETE FROM dblock_node_jobs WHERE node = p_node AND declared_ms < p_oldest_ms;
-        SELECT COUNT(*), MIN(declared_ms) INTO v_jobs, v_oldest_ms FROM dblock_node_jobs WHERE node = p_node;
+        SELECT COUNT(*), MIN(declared_ms) INTO v_jobs, v_oldest_ms FROM dblock_node_jobs FORCE INDEX (by_node) WHERE node = p_node;
+        IF v_oldest_ms < p_oldest_ms THEN
+          DELETE FROM dblock_node_jobs WHERE node = p_node AND declared_ms < p_oldest_ms;
+        END IF;
         IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
       UNTIL (v_oldest_ms < p_oldest_ms) IS NOT TRUE END REPEAT;
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
@@ -2162,7 +2169,7 @@ BEGIN
          IF(p_review AND j.node IS NOT NULL,
             -- v_rival settles most jobs, so that few need all their nodes to be read.
             CASE WHEN l.dblock_decider <=> j.node ^ j.declared_ms THEN FALSE
-                 WHEN j.declared_ms > v_rival_ms THEN TRUE
+                 WHEN j.declared_ms > v_rival_ms + 1 THEN TRUE
                  WHEN (SELECT (d.declared_ms, d.node) > (j.declared_ms, j.node) FROM dblock_node_jobs AS d
                         WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND d.node = v_rival) THEN FALSE
                  ELSE NOT EXISTS (SELECT 1
@@ -2202,11 +2209,25 @@ BEGIN
               WHERE d.target_type = l.target_type AND d.target_id = l.target_id
                 AND IFNULL(left_ms, seen_ms) >= IFNULL(l.last_tick_ms, 0)), NULL) AS covered,
          l.kind = 'lease' AS leased,
-         IF(p_review AND l.dblock_decider <> j.node ^ j.declared_ms,
-            (SELECT MAX(IFNULL(left_ms, seen_ms))
-               FROM dblock_node_jobs AS d STRAIGHT_JOIN dblock_nodes AS n ON n.node = d.node
-              WHERE d.target_type = l.target_type AND d.target_id = l.target_id
-                AND d.node ^ d.declared_ms = l.dblock_decider AND (d.declared_ms, d.node) > (j.declared_ms, j.node)), NULL) AS decider_heard_ms
+         -- When the plan's node left or last reported, or -1, and when a recent node first declared what this one has.
+         IF(p_review AND j.node IS NOT NULL
+            AND -- v_rival settles most jobs, so that few need all their nodes to be read.
+                CASE WHEN l.dblock_decider <=> j.node ^ j.declared_ms THEN FALSE
+                     WHEN j.declared_ms > v_rival_ms + 1 THEN TRUE
+                     WHEN (SELECT (d.declared_ms, d.node) > (j.declared_ms, j.node) FROM dblock_node_jobs AS d
+                            WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND d.node = v_rival) THEN FALSE
+                     ELSE NOT EXISTS (SELECT 1
+                                        FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS d FORCE INDEX (PRIMARY) ON d.node = n.node
+                                             WHERE d.target_type = j.target_type AND d.target_id = j.target_id
+                                               AND left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms
+                                               AND (d.declared_ms, d.node) > (j.declared_ms, j.node)) END,
+            CONCAT_WS(' ', (SELECT IFNULL(MAX(IFNULL(left_ms, seen_ms)), -1)
+                              FROM dblock_node_jobs AS d STRAIGHT_JOIN dblock_nodes AS n ON n.node = d.node
+                             WHERE d.target_type = l.target_type AND d.target_id = l.target_id AND d.node ^ d.declared_ms = l.dblock_decider),
+                           (SELECT IFNULL(MIN(d.declared_ms), j.declared_ms)
+                              FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS d FORCE INDEX (PRIMARY) ON d.node = n.node
+                                   WHERE d.target_type = l.target_type AND d.target_id = l.target_id
+                                     AND seen_ms > v_now_ms - 60000 AND d.digest = j.digest)), NULL) AS takeover
     FROM (-- The jobs that need the node. The index gives their order, and their shares without reading their rows.
           (SELECT l.dblock_wake_ms AS wake_ms, l.target_type, l.target_id
              FROM config_log_quartz AS l FORCE INDEX (dblock_by_wake)
@@ -2232,7 +2253,7 @@ BEGIN
             WHERE p_review AND j.node = p_node AND j.job > v_after_job
               AND -- v_rival settles most jobs, so that few need all their nodes to be read.
                   CASE WHEN l.dblock_decider <=> j.node ^ j.declared_ms THEN FALSE
-                       WHEN j.declared_ms > v_rival_ms THEN TRUE
+                       WHEN j.declared_ms > v_rival_ms + 1 THEN TRUE
                        WHEN (SELECT (d.declared_ms, d.node) > (j.declared_ms, j.node) FROM dblock_node_jobs AS d
                               WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND d.node = v_rival) THEN FALSE
                        ELSE NOT EXISTS (SELECT 1
@@ -2331,6 +2352,9 @@ BEGIN
       FROM (SELECT job, target_type, target_id FROM dblock_node_jobs FORCE INDEX (by_node)
              WHERE node = p_node AND job > p_checked ORDER BY job LIMIT 100) AS j
       LEFT JOIN config_log_quartz AS l ON l.target_type = j.target_type AND l.target_id = j.target_id;
+
+    -- Without these numbers no batch works. A declaration puts them back.
+    SELECT v_found * COUNT(*) INTO v_found FROM dblock_cells WHERE dblock_n = 63;
 
     -- One node clears away. Not one that has just been away itself: the others may be about to come back too.
     IF v_first_node = p_node AND NOT v_was_away THEN

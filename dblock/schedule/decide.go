@@ -58,11 +58,16 @@ func (n *node) view(j *job, row *fleet.Row, now time.Time) decide.View {
 		return view
 	}
 	// A takeover counts from when the other node was last heard of, or else from when all was last well.
-	takeover := row.DeciderHeard
-	if takeover == decide.None {
-		takeover = n.reviewed
+	// But no schedule counts from before some node had it, and a new declaration from no later than it was made.
+	at := row.DeciderHeard
+	if at == decide.None {
+		at = n.reviewed
 	}
-	view.Edit = &decide.Edit{Spec: j.spec, At: max(j.edited, takeover), From: j.since, Decider: mark}
+	at = max(at, min(j.changed, row.FirstDeclared))
+	if n.reviewed <= j.edited {
+		at = min(at, j.edited)
+	}
+	view.Edit = &decide.Edit{Spec: j.spec, At: at, From: j.since, Decider: mark}
 	if n.reviewed > j.since { // a job that has no plan by now has lost its row, and the ticks that it had must not run again
 		view.Edit.From = row.Now
 	}

@@ -27,8 +27,8 @@ type roster struct {
 type job struct {
 	*entry
 	number int64
-	// since is when the node got the job, and edited when it got this entry.
-	since, edited int64
+	// since is when the node got the job, changed when it got its present spec, and edited when it got this entry.
+	since, changed, edited int64
 	// rank is that of the entry, and declared is set once the database has it.
 	rank     int64
 	declared bool
@@ -70,6 +70,9 @@ func (n *node) adopt(edit *edit, now time.Time) {
 		}
 		if j.entry == e {
 			continue
+		}
+		if j.entry == nil || j.spec.Digest != e.spec.Digest {
+			j.changed = given
 		}
 		j.entry, j.edited, j.rank, j.declared = e, given, n.rank, false
 		n.reviewed = min(n.reviewed, given)

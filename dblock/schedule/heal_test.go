@@ -109,6 +109,7 @@ func TestWhatIsLostFromTheTablesIsMended(t *testing.T) {
 		"all declarations": "DELETE FROM dblock_node_jobs",
 		"one declaration":  "DELETE FROM dblock_node_jobs WHERE target_id = 'x'",
 		"the node":         "DELETE FROM dblock_nodes",
+		"the numbers":      "DELETE FROM dblock_cells",
 		"the lock":         "DELETE FROM config_log_quartz",
 		"the plan":         `UPDATE config_log_quartz SET dblock_plan = REPLACE(dblock_plan, 'UTC', 'Mars/Olympus')`,
 	} {
@@ -255,4 +256,42 @@ func TestStuckObserverOrLoggerHoldsUpNoTickAndNoReport(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestDeployDuringATakeoverLosesNoTick(t *testing.T) {
+	for _, deploy := range []string{"reload", "restart", "another node"} {
+		t.Run(deploy, func(t *testing.T) {
+			inVirtualTime(t, before(1, 30*time.Second), func(t *testing.T, f *fixture) {
+				n := f.start(hourly("x", nothing))
+				killed := f.start(at15("x"))
+				f.sleepUntil(1, -10*time.Second)
+				killed.link.cut.Store(true)
+				f.sleepUntil(1, 12*time.Second)
+				switch deploy {
+				case "reload":
+					require.NoError(t, n.Replace(hourly("x", nothing)))
+				case "restart":
+					require.NoError(t, n.shutDown())
+					fallthrough
+				default:
+					f.start(hourly("x", nothing))
+				}
+				time.Sleep(time.Second)
+				require.Equal(t, []string{"1#1 succeeded"}, f.history("x"))
+			})
+		})
+	}
+}
+
+func TestLiftingMaxLateRevivesNoTick(t *testing.T) {
+	inVirtualTime(t, before(1, time.Second), func(t *testing.T, f *fixture) {
+		job := attempts(3, hourly("x", failing))
+		job.RetryDelay, job.MaxLate = 10*time.Second, 5*time.Second
+		n := f.start(job)
+		f.sleepUntil(1, 15*time.Second)
+		job.MaxLate = 0
+		require.NoError(t, n.Replace(job))
+		time.Sleep(15 * time.Second)
+		require.Equal(t, []string{"1#1 failed"}, f.history("x"))
+	})
 }

@@ -87,7 +87,7 @@ func (n *node) act(now time.Time) time.Time {
 	} else if !now.Before(n.declaring.next()) {
 		n.declare()
 	}
-	s, lookAt := n.nextScan()
+	s, lookAt := n.nextScan(now)
 	if !now.Before(lookAt) {
 		n.look(s, now)
 		lookAt = never

@@ -179,3 +179,29 @@ func TestJobThatHadNoNodeForAYearIsCountedInOneStep(t *testing.T) {
 		require.Equal(t, 365*24*3600-1, n.reported("x", schedule.Skipped)[0].Count)
 	})
 }
+
+func TestNodeThatIsAlwaysFullStillTakesATrigger(t *testing.T) {
+	inVirtualTime(t, before(1, time.Second), func(t *testing.T, f *fixture) {
+		job := hourly("", lasting(1100*time.Millisecond))
+		job.Cron = "@every 10s"
+		f.node(f.app, schedule.Options{MaxJobs: 1}, append(numbered(12, job), at15("x"))...).run()
+		f.sleepUntil(1, 3*time.Second)
+		f.call("proc_dm_trigger('t', 'x', NULL)")
+		time.Sleep(30 * time.Second)
+		require.Equal(t, []string{"now#1 succeeded"}, f.history("x"))
+	})
+}
+
+func TestCancelReachesAFullNodeBehindAPageOfTriggers(t *testing.T) {
+	inVirtualTime(t, before(1, time.Second), func(t *testing.T, f *fixture) {
+		others := numbered(70, at15(""))
+		n := f.node(f.app, schedule.Options{MaxJobs: 1}, append(others, hourly("z", until(nil)))...).run()
+		f.sleepUntil(1, time.Second)
+		for _, job := range others {
+			f.call("proc_dm_trigger('t', '%s', NULL)", job.Key.ID)
+		}
+		f.call("proc_dm_cancel('t', 'z', 'ann')")
+		time.Sleep(3 * time.Second)
+		require.Len(t, n.reported("z", schedule.Failed), 1)
+	})
+}

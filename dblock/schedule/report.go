@@ -120,8 +120,8 @@ func (n *node) reported(news fleet.News, sent time.Time, wasDeclared bool, edit 
 	}
 	n.answered(news, sent, now)
 	n.looking.by(now) // the first report starts the looks, and any other shows that they may work again
-	// After a gap another node may have taken this one for gone, and its write can come after this one's first review.
-	if news.Fleet != before.Fleet || n.gap > 0 {
+	// After a long gap another node may have taken this one for gone, and its write can come after this one's first review.
+	if news.Fleet != before.Fleet || n.gap > fleet.Silence {
 		n.startReview(now)
 	}
 	if news.OldestWake != decide.None {

@@ -92,6 +92,11 @@ func (n *node) batches() int {
 
 func (n *node) canSend() bool { return !n.leaving() && n.batches() < maxBatches }
 
+// onlyRunning reports whether the node will ask for no run until one ends.
+func (n *node) onlyRunning() bool {
+	return len(n.running) > 0 && (n.leaving() || len(n.running) == n.options.MaxJobs)
+}
+
 // room is how many more runs the node may ask for now.
 func (n *node) room() int {
 	if !n.canSend() {
@@ -101,14 +106,18 @@ func (n *node) room() int {
 }
 
 // nextScan returns the scan that has waited longest among those that the node has room for, and when it may read.
-func (n *node) nextScan() (next *scan, at time.Time) {
+func (n *node) nextScan(now time.Time) (next *scan, at time.Time) {
 	next, at = &n.peek, n.peek.next()
 	offer := func(s *scan, wanted time.Time, hasRoom bool) {
 		if hasRoom && !wanted.After(at) {
 			next, at = s, wanted
 		}
 	}
-	offer(&n.all, latest(n.all.next(), n.yieldUntil), n.room() > 0 && n.own.batches == 0)
+	allAt := n.all.next()
+	if now.Before(n.yieldUntil) { // afterwards it has its place in the queue again
+		allAt = latest(allAt, n.yieldUntil)
+	}
+	offer(&n.all, allAt, n.room() > 0 && n.own.batches == 0)
 	offer(&n.own, n.own.next(), n.room() > 0)
 	offer(&n.review, n.review.next(), n.canSend() && !n.declaring.busy)
 	return next, latest(at, n.looking.next())
@@ -182,6 +191,7 @@ func (n *node) turnPage(s *scan, rows []fleet.Row, size int) []fleet.Row {
 	switch s.pageAt = time.Now(); {
 	case len(rows) < size:
 		s.page = nil
+	case s == &n.peek && s.page.AfterWake == 0 && n.onlyRunning(): // a cancel may be on the next page
 	case s == &n.peek: // the rest is left to all
 		n.all.by(s.pageAt)
 		n.floor, s.page = min(n.floor, s.page.From), nil

@@ -19,10 +19,10 @@ type Row struct {
 	Job int64
 	// Token is that of the latest grant.
 	Token int64
-	// Decides is set if the node should make the plan its own. If it takes over from a node that
-	// declared the job later, DeciderHeard is when that one left or last reported, and otherwise None.
-	Decides      bool
-	DeciderHeard int64
+	// Decides is set if the node should make the plan its own. DeciderHeard is then when the plan's node left
+	// or last reported, or None, and FirstDeclared when a recent node first declared the job as this one has it.
+	Decides                     bool
+	DeciderHeard, FirstDeclared int64
 
 	// A write needs these to be unchanged.
 	revision, outcome int64
@@ -68,18 +68,22 @@ func (s *Store) look(ctx context.Context, kind wire.Kind, args ...wire.Arg) ([]R
 }
 
 func readRow(from wire.Row) (r Row, err error) {
-	var plan, pauses, triggers, cancelledBy, reason, timetable, covered sql.NullString
+	var plan, pauses, triggers, cancelledBy, reason, timetable, covered, takeover sql.NullString
 	var paused int64
 	err = from.Scan(orNone(&r.Job), &r.Decides, &r.Now, &r.revision, &plan, orNone(&r.Decider),
 		orNone(&r.Accounted), orNone(&r.Next), orNone(&r.Wake), &r.Token, orNone(&r.outcome),
 		orNone(&r.LastTick), &r.Attempts, &r.MaxAttempts, &r.Succeeded,
 		orNone(&r.Grant.From), orNone(&r.Grant.Until), &r.Held, orNone(&paused), &pauses, &triggers, &cancelledBy,
 		&r.Skip.Number, orNone(&r.Skip.First), orNone(&r.Skip.Last), orNone(&r.Skip.Count), &reason, &timetable,
-		&r.Nodes, &covered, &r.Leased, orNone(&r.DeciderHeard))
+		&r.Nodes, &covered, &r.Leased, &takeover)
 
 	r.planText, r.CancelledBy, r.Skip.Reason, r.Skip.Timetable = plan.String, cancelledBy.String, reason.String, timetable.String
 	r.Triggers = numbers(strings.ReplaceAll(triggers.String, ",", " "))
 	r.Pauses, r.Covered = spans(pauses.String), spans(covered.String)
+	r.DeciderHeard, r.FirstDeclared = decide.None, decide.Never
+	if times := numbers(takeover.String); len(times) == 2 {
+		r.DeciderHeard, r.FirstDeclared = times[0], times[1]
+	}
 	if paused != decide.None {
 		r.Pauses = append(r.Pauses, decide.Span{From: paused, Until: decide.Never})
 	}

@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
@@ -114,20 +115,23 @@ func (m *Member) Declare(ctx context.Context, jobs []Declaration, oldest, latest
 	return m.declare(ctx, nil, wire.Number(m.id), wire.Number(oldest), wire.Number(latest))
 }
 
-// declareUnlocked takes the jobs one by one if together they meet a locked row.
+// declareUnlocked takes the jobs singly if together they meet a locked row, and at once, so that their waits do not add up.
 func (m *Member) declareUnlocked(ctx context.Context, jobs []Declaration) error {
 	_, err := m.declare(ctx, jobs, wire.Number(m.id), wire.Null, wire.Null)
-	for i := range jobs {
-		jobs[i].Done = err == nil
-	}
 	if !errors.Is(err, wire.ErrRowWait) {
+		for i := range jobs {
+			jobs[i].Done = err == nil
+		}
 		return err
 	}
-	for i := 0; i < len(jobs) && len(jobs) > 1; i++ {
-		if err := m.declareUnlocked(ctx, jobs[i:i+1]); err != nil {
-			return err
-		}
+	var singles sync.WaitGroup
+	for i := range jobs {
+		singles.Go(func() {
+			_, err := m.declare(ctx, jobs[i:i+1], wire.Number(m.id), wire.Null, wire.Null)
+			jobs[i].Done = err == nil
+		})
 	}
+	singles.Wait()
 	return nil
 }
 

@@ -140,6 +140,9 @@ func (l *ledger) edit(e Edit) {
 	}
 	plan := &Plan{e.Settings, ticks.edited(e.period, at, l.Accounted, l.LastTick)}
 	l.changed = l.Plan == nil || l.Decider != e.Decider || l.Plan.String() != plan.String()
+	if l.changed && l.Plan != nil && l.Attempts > 0 && !l.retries() { // no new setting revives a tick that is over
+		l.MaxAttempts = min(l.MaxAttempts, l.Attempts)
+	}
 	l.Plan, l.Decider = plan, e.Decider
 }
 
