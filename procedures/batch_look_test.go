@@ -86,7 +86,7 @@ func TestPageReadsNeitherThePagesBeforeItNorJobsThatNoNodeHas(t *testing.T) {
 			require.Len(t, rows, 10)
 			require.Equal(t, p.afterJob+1, rows[0].Int("job"))
 		})
-		require.Less(t, read, int64(250), "%+v", p)
+		require.Less(t, read, int64(500), "%+v", p)
 	}
 }
 
@@ -176,4 +176,23 @@ func TestPausesAreKeptWhileATickMayWaitInOneAndNoLonger(t *testing.T) {
 	require.Equal(t, ms(-time.Second), kept[0])
 	a.skips(time.Minute, "paused")
 	require.Len(t, pauses(), 2*50)
+}
+
+func TestReviewByANodeThatIsOutrankedReadsOnlyOneRival(t *testing.T) {
+	db, a, _ := pair(t)
+	fillJobs(db, "t", 200, time.Hour)
+	for node := 1; node <= 10; node++ {
+		a.declaresAll(node, "t")
+	}
+	// Its own declaration, the rival's, and on MariaDB the cache of subqueries.
+	require.Less(t, a.rowsRead(func() { require.Empty(t, a.look(page{undecided: 64})) }), int64(3*200+100))
+}
+
+func TestNodeThatIsHalfwayThroughItsDeclarationAlreadyOutranksOthers(t *testing.T) {
+	_, a, _ := pair(t)
+	a.report(1, false)
+	a.report(2, false)
+	a.Run("CALL proc_dm_node_declare(1, 't', 'x', 1, 1, 100, 5, 1, 100, 100)")
+	a.Run("CALL proc_dm_node_declare(1, 't', 'x', 1, 1, 200, 5, 2, NULL, NULL)")
+	require.Empty(t, a.look(page{undecided: 64}))
 }

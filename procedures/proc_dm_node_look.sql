@@ -105,6 +105,7 @@ BEGIN
              FROM dblock_node_jobs AS j FORCE INDEX (by_node)
              STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY) ON {{same_lock "l" "j"}}
             WHERE p_review AND j.node = p_node AND j.job > v_after_job
+              AND {{rival_outranks}} IS NOT TRUE -- which spares reading the lock
               AND {{should_decide}}
             ORDER BY j.job LIMIT v_review_rows)
           UNION
@@ -129,12 +130,16 @@ STRAIGHT_JOIN dblock_node_jobs AS j FORCE INDEX (PRIMARY) ON {{same_lock "j" "l"
 {{define "mark declaration"}}{{.declaration}}.node ^ {{.declaration}}.declared_ms{{end}}
 {{define "outranks"}}(d.declared_ms, d.node) > (j.declared_ms, j.node){{end}}
 
+{{define "rival_outranks"}}
+(SELECT {{outranks}} FROM dblock_node_jobs AS d
+  WHERE {{same_lock "d" "j"}} AND d.node = v_rival)
+{{end}}
+
 {{define "should_decide"}}
 -- v_rival settles most jobs, so that few need all their nodes to be read.
 CASE WHEN l.dblock_decider <=> {{mark "j"}} THEN FALSE
      WHEN j.declared_ms > v_rival_ms + 1 THEN TRUE
-     WHEN (SELECT {{outranks}} FROM dblock_node_jobs AS d
-            WHERE {{same_lock "d" "j"}} AND d.node = v_rival) THEN FALSE
+     WHEN {{rival_outranks}} THEN FALSE
      ELSE NOT EXISTS (SELECT 1
                         FROM {{declarations_of "j" (node_reported_within "p_silence_ms")}}
                                AND {{outranks}}) END

@@ -2251,6 +2251,8 @@ BEGIN
              FROM dblock_node_jobs AS j FORCE INDEX (by_node)
              STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY) ON l.target_type = j.target_type AND l.target_id = j.target_id
             WHERE p_review AND j.node = p_node AND j.job > v_after_job
+              AND (SELECT (d.declared_ms, d.node) > (j.declared_ms, j.node) FROM dblock_node_jobs AS d
+                    WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND d.node = v_rival) IS NOT TRUE -- which spares reading the lock
               AND -- v_rival settles most jobs, so that few need all their nodes to be read.
                   CASE WHEN l.dblock_decider <=> j.node ^ j.declared_ms THEN FALSE
                        WHEN j.declared_ms > v_rival_ms + 1 THEN TRUE
