@@ -24,7 +24,8 @@ type scans struct {
 	own scan
 	// all reads every row that is still due after that: the shares of nodes that are dead or full, or do not have the job.
 	all scan
-	// peek reads the first page of all every few seconds, however busy the node is. Triggers and cancels come first there.
+	// peek reads the first page of all every few seconds, however busy the node is. Triggers and cancels
+	// come first there, and are all that it reads while the node leaves the others their shares.
 	peek scan
 	// review reads the jobs that the node should decide, whenever the fleet has changed.
 	review scan
@@ -83,7 +84,13 @@ func (n *node) retry(s *scan, now time.Time) {
 
 // yield leaves the others time for their shares, by how long a call has taken that began then.
 func (n *node) yield(began time.Time) {
-	n.yieldUntil = latest(n.yieldUntil, time.Now().Add(othersTurn+2*time.Since(began)))
+	n.yieldUntil = latest(n.yieldUntil, time.Now().Add(othersTurn+4*time.Since(began)))
+}
+
+// yielding reports whether the nodes may still be at work on their own shares.
+func (n *node) yielding(now time.Time) bool {
+	ownIsNext := n.room() > 0 && !n.own.next().After(now)
+	return ownIsNext || n.own.batches > 0 || now.Before(n.yieldUntil)
 }
 
 func (n *node) batches() int {
@@ -130,11 +137,13 @@ func (n *node) beginPass(s *scan, now time.Time) {
 		s.pause = minPause
 	}
 	s.unfinished = false
-	switch s {
-	case &n.own: // ticks that are on time go before jobs that are behind, whose Wake is 0
+	switch {
+	case s == &n.own: // ticks that are on time go before jobs that are behind, whose Wake is 0
 		s.page.AfterWake, s.page.Share, s.page.Shares = 0, n.news.Place, max(n.news.Peers, 1)
 		n.all.by(now)
-	case &n.all, &n.peek:
+	case s == &n.peek && n.yielding(now):
+		s.page.Until, s.at = 0, now.Add(n.lookEvery)
+	case s != &n.review:
 		n.peek.at = now.Add(n.lookEvery)
 		n.floor = n.clock(now) - lookBack // the rows that the pass finds lower it again
 	}
