@@ -52,7 +52,7 @@ BEGIN
            MAX({{number "p_declared_ms"}})
       INTO v_missing, v_named, v_rank
       FROM dblock_cells
-      LEFT JOIN config_log_quartz AS l
+      LEFT JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
         ON {{lock_of_job}}
      WHERE {{in_batch}};
     {{commit}}

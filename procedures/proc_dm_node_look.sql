@@ -69,21 +69,21 @@ BEGIN
          -- The subqueries are made only for the few rows whose decision can depend on them.
          IF(j.node IS NULL OR ({{attempts_left "tick_succeeded"}}),
             (SELECT COUNT(*)
-               FROM {{declarations_of "l" node_is_live}}), 0) AS nodes,
+               FROM {{declarations}}
+              WHERE {{same_lock "d" "l"}} AND {{node_is_live}}), 0) AS nodes,
          IF(j.node IS NULL OR IFNULL(l.dblock_next_ms, 0) < j.since_ms OR (l.tick_attempts = 0 AND l.last_tick_ms < j.since_ms),
             (SELECT LEFT(GROUP_CONCAT(d.since_ms, ' ', {{last_heard}} ORDER BY seen_ms DESC SEPARATOR ' '), 840)
-               FROM dblock_node_jobs AS d STRAIGHT_JOIN dblock_nodes AS n ON n.node = d.node
+               FROM {{declarations}}
               WHERE {{same_lock "d" "l"}}
                 AND {{last_heard}} >= IFNULL(l.last_tick_ms, 0)), NULL) AS covered,
          l.kind = 'lease' AS leased,
          -- When the plan's node left or last reported, or -1, and when a recent node first declared what this one has.
          IF(p_review AND j.node IS NOT NULL
             AND {{should_decide}},
-            CONCAT_WS(' ', (SELECT IFNULL(MAX({{last_heard}}), -1)
-                              FROM dblock_node_jobs AS d STRAIGHT_JOIN dblock_nodes AS n ON n.node = d.node
-                             WHERE {{same_lock "d" "l"}} AND {{mark "d"}} = l.dblock_decider),
-                           (SELECT IFNULL(MIN(d.declared_ms), j.declared_ms)
-                              FROM {{declarations_of "l" "seen_ms > v_now_ms - 60000 AND d.digest = j.digest"}})), NULL) AS takeover
+            (SELECT CONCAT_WS(' ', IFNULL(MAX(IF({{mark "d"}} = l.dblock_decider, {{last_heard}}, NULL)), -1),
+                              MIN(IF(d.digest = j.digest AND seen_ms > v_now_ms - 60000, d.declared_ms, j.declared_ms)))
+               FROM {{declarations}}
+              WHERE {{same_lock "d" "l"}}), NULL) AS takeover
     FROM (-- The jobs that need the node. The index gives their order, and their shares without reading their rows.
           (SELECT l.dblock_wake_ms AS wake_ms, l.target_type, l.target_id
              FROM {{jobs_by_wake}}
@@ -124,6 +124,13 @@ config_log_quartz AS l FORCE INDEX (dblock_by_wake)
 STRAIGHT_JOIN dblock_node_jobs AS j FORCE INDEX (PRIMARY) ON {{same_lock "j" "l"}} AND j.node = p_node
 {{end}}
 
+-- A job's declarations lie side by side. Going through the live nodes for each job instead would read an index that every
+-- report changes: fifty nodes that started together then took minutes over a look.
+{{define "declarations"}}
+dblock_node_jobs AS d FORCE INDEX (PRIMARY)
+STRAIGHT_JOIN dblock_nodes AS n FORCE INDEX (PRIMARY) ON n.node = d.node
+{{end}}
+
 {{define "last_heard"}}IFNULL(left_ms, seen_ms){{end}}
 
 -- dblock_decider has the mark of the declaration that the plan follows.
@@ -131,7 +138,7 @@ STRAIGHT_JOIN dblock_node_jobs AS j FORCE INDEX (PRIMARY) ON {{same_lock "j" "l"
 {{define "outranks"}}(d.declared_ms, d.node) > (j.declared_ms, j.node){{end}}
 
 {{define "rival_outranks"}}
-(SELECT {{outranks}} FROM dblock_node_jobs AS d
+(SELECT {{outranks}} FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
   WHERE {{same_lock "d" "j"}} AND d.node = v_rival)
 {{end}}
 
@@ -141,6 +148,7 @@ CASE WHEN l.dblock_decider <=> {{mark "j"}} THEN FALSE
      WHEN j.declared_ms > v_rival_ms + 1 THEN TRUE
      WHEN {{rival_outranks}} THEN FALSE
      ELSE NOT EXISTS (SELECT 1
-                        FROM {{declarations_of "j" (node_reported_within "p_silence_ms")}}
-                               AND {{outranks}}) END
+                        FROM {{declarations}}
+                       WHERE {{same_lock "d" "j"}} AND {{outranks}}
+                         AND {{node_reported_within "p_silence_ms"}}) END
 {{end}}

@@ -67,7 +67,7 @@ BEGIN
       INTO v_checked, v_missing, v_found, v_oldest_wake_ms
       FROM (SELECT job, target_type, target_id FROM dblock_node_jobs FORCE INDEX (by_node)
              WHERE node = p_node AND job > p_checked ORDER BY job LIMIT 100) AS j
-      LEFT JOIN config_log_quartz AS l ON {{same_lock "l" "j"}};
+      LEFT JOIN config_log_quartz AS l FORCE INDEX (PRIMARY) ON {{same_lock "l" "j"}};
 
     -- Without these numbers no batch works. A declaration puts them back.
     SELECT v_found * COUNT(*) INTO v_found FROM dblock_cells WHERE dblock_n = 63;

@@ -1925,7 +1925,7 @@ BEGIN
            MAX(CAST(MID(p_declared_ms, dblock_n * 20 + 1, 20) AS SIGNED))
       INTO v_missing, v_named, v_rank
       FROM dblock_cells
-      LEFT JOIN config_log_quartz AS l
+      LEFT JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
         ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
      WHERE dblock_n < p_count;
     IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
@@ -2170,13 +2170,13 @@ BEGIN
             -- v_rival settles most jobs, so that few need all their nodes to be read.
             CASE WHEN l.dblock_decider <=> j.node ^ j.declared_ms THEN FALSE
                  WHEN j.declared_ms > v_rival_ms + 1 THEN TRUE
-                 WHEN (SELECT (d.declared_ms, d.node) > (j.declared_ms, j.node) FROM dblock_node_jobs AS d
+                 WHEN (SELECT (d.declared_ms, d.node) > (j.declared_ms, j.node) FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
                         WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND d.node = v_rival) THEN FALSE
                  ELSE NOT EXISTS (SELECT 1
-                                    FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS d FORCE INDEX (PRIMARY) ON d.node = n.node
-                                         WHERE d.target_type = j.target_type AND d.target_id = j.target_id
-                                           AND left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms
-                                           AND (d.declared_ms, d.node) > (j.declared_ms, j.node)) END, FALSE) AS decides,
+                                    FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
+                                         STRAIGHT_JOIN dblock_nodes AS n FORCE INDEX (PRIMARY) ON n.node = d.node
+                                   WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND (d.declared_ms, d.node) > (j.declared_ms, j.node)
+                                     AND left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms) END, FALSE) AS decides,
          v_now_ms AS now_ms, l.dblock_revision, l.dblock_plan, l.dblock_decider,
          l.dblock_accounted_ms, l.dblock_next_ms, l.dblock_wake_ms, l.token, l.run_outcome + 0 AS run_outcome,
          l.last_tick_ms, l.tick_attempts, l.tick_max_attempts, l.tick_succeeded,
@@ -2200,12 +2200,13 @@ BEGIN
          -- The subqueries are made only for the few rows whose decision can depend on them.
          IF(j.node IS NULL OR (NOT (tick_succeeded) AND tick_attempts < tick_max_attempts),
             (SELECT COUNT(*)
-               FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS d FORCE INDEX (PRIMARY) ON d.node = n.node
-                    WHERE d.target_type = l.target_type AND d.target_id = l.target_id
-                      AND left_ms IS NULL AND seen_ms > v_now_ms - 30000), 0) AS nodes,
+               FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
+                    STRAIGHT_JOIN dblock_nodes AS n FORCE INDEX (PRIMARY) ON n.node = d.node
+              WHERE d.target_type = l.target_type AND d.target_id = l.target_id AND left_ms IS NULL AND seen_ms > v_now_ms - 30000), 0) AS nodes,
          IF(j.node IS NULL OR IFNULL(l.dblock_next_ms, 0) < j.since_ms OR (l.tick_attempts = 0 AND l.last_tick_ms < j.since_ms),
             (SELECT LEFT(GROUP_CONCAT(d.since_ms, ' ', IFNULL(left_ms, seen_ms) ORDER BY seen_ms DESC SEPARATOR ' '), 840)
-               FROM dblock_node_jobs AS d STRAIGHT_JOIN dblock_nodes AS n ON n.node = d.node
+               FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
+                    STRAIGHT_JOIN dblock_nodes AS n FORCE INDEX (PRIMARY) ON n.node = d.node
               WHERE d.target_type = l.target_type AND d.target_id = l.target_id
                 AND IFNULL(left_ms, seen_ms) >= IFNULL(l.last_tick_ms, 0)), NULL) AS covered,
          l.kind = 'lease' AS leased,
@@ -2214,20 +2215,18 @@ BEGIN
             AND -- v_rival settles most jobs, so that few need all their nodes to be read.
                 CASE WHEN l.dblock_decider <=> j.node ^ j.declared_ms THEN FALSE
                      WHEN j.declared_ms > v_rival_ms + 1 THEN TRUE
-                     WHEN (SELECT (d.declared_ms, d.node) > (j.declared_ms, j.node) FROM dblock_node_jobs AS d
+                     WHEN (SELECT (d.declared_ms, d.node) > (j.declared_ms, j.node) FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
                             WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND d.node = v_rival) THEN FALSE
                      ELSE NOT EXISTS (SELECT 1
-                                        FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS d FORCE INDEX (PRIMARY) ON d.node = n.node
-                                             WHERE d.target_type = j.target_type AND d.target_id = j.target_id
-                                               AND left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms
-                                               AND (d.declared_ms, d.node) > (j.declared_ms, j.node)) END,
-            CONCAT_WS(' ', (SELECT IFNULL(MAX(IFNULL(left_ms, seen_ms)), -1)
-                              FROM dblock_node_jobs AS d STRAIGHT_JOIN dblock_nodes AS n ON n.node = d.node
-                             WHERE d.target_type = l.target_type AND d.target_id = l.target_id AND d.node ^ d.declared_ms = l.dblock_decider),
-                           (SELECT IFNULL(MIN(d.declared_ms), j.declared_ms)
-                              FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS d FORCE INDEX (PRIMARY) ON d.node = n.node
-                                   WHERE d.target_type = l.target_type AND d.target_id = l.target_id
-                                     AND seen_ms > v_now_ms - 60000 AND d.digest = j.digest)), NULL) AS takeover
+                                        FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
+                                             STRAIGHT_JOIN dblock_nodes AS n FORCE INDEX (PRIMARY) ON n.node = d.node
+                                       WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND (d.declared_ms, d.node) > (j.declared_ms, j.node)
+                                         AND left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms) END,
+            (SELECT CONCAT_WS(' ', IFNULL(MAX(IF(d.node ^ d.declared_ms = l.dblock_decider, IFNULL(left_ms, seen_ms), NULL)), -1),
+                              MIN(IF(d.digest = j.digest AND seen_ms > v_now_ms - 60000, d.declared_ms, j.declared_ms)))
+               FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
+                    STRAIGHT_JOIN dblock_nodes AS n FORCE INDEX (PRIMARY) ON n.node = d.node
+              WHERE d.target_type = l.target_type AND d.target_id = l.target_id), NULL) AS takeover
     FROM (-- The jobs that need the node. The index gives their order, and their shares without reading their rows.
           (SELECT l.dblock_wake_ms AS wake_ms, l.target_type, l.target_id
              FROM config_log_quartz AS l FORCE INDEX (dblock_by_wake)
@@ -2251,18 +2250,18 @@ BEGIN
              FROM dblock_node_jobs AS j FORCE INDEX (by_node)
              STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY) ON l.target_type = j.target_type AND l.target_id = j.target_id
             WHERE p_review AND j.node = p_node AND j.job > v_after_job
-              AND (SELECT (d.declared_ms, d.node) > (j.declared_ms, j.node) FROM dblock_node_jobs AS d
+              AND (SELECT (d.declared_ms, d.node) > (j.declared_ms, j.node) FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
                     WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND d.node = v_rival) IS NOT TRUE -- which spares reading the lock
               AND -- v_rival settles most jobs, so that few need all their nodes to be read.
                   CASE WHEN l.dblock_decider <=> j.node ^ j.declared_ms THEN FALSE
                        WHEN j.declared_ms > v_rival_ms + 1 THEN TRUE
-                       WHEN (SELECT (d.declared_ms, d.node) > (j.declared_ms, j.node) FROM dblock_node_jobs AS d
+                       WHEN (SELECT (d.declared_ms, d.node) > (j.declared_ms, j.node) FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
                               WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND d.node = v_rival) THEN FALSE
                        ELSE NOT EXISTS (SELECT 1
-                                          FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS d FORCE INDEX (PRIMARY) ON d.node = n.node
-                                               WHERE d.target_type = j.target_type AND d.target_id = j.target_id
-                                                 AND left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms
-                                                 AND (d.declared_ms, d.node) > (j.declared_ms, j.node)) END
+                                          FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
+                                               STRAIGHT_JOIN dblock_nodes AS n FORCE INDEX (PRIMARY) ON n.node = d.node
+                                         WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND (d.declared_ms, d.node) > (j.declared_ms, j.node)
+                                           AND left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms) END
             ORDER BY j.job LIMIT v_review_rows)
           UNION
           (SELECT dblock_wake_ms, target_type, target_id FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id)) AS wanted
@@ -2353,7 +2352,7 @@ BEGIN
       INTO v_checked, v_missing, v_found, v_oldest_wake_ms
       FROM (SELECT job, target_type, target_id FROM dblock_node_jobs FORCE INDEX (by_node)
              WHERE node = p_node AND job > p_checked ORDER BY job LIMIT 100) AS j
-      LEFT JOIN config_log_quartz AS l ON l.target_type = j.target_type AND l.target_id = j.target_id;
+      LEFT JOIN config_log_quartz AS l FORCE INDEX (PRIMARY) ON l.target_type = j.target_type AND l.target_id = j.target_id;
 
     -- Without these numbers no batch works. A declaration puts them back.
     SELECT v_found * COUNT(*) INTO v_found FROM dblock_cells WHERE dblock_n = 63;
