@@ -53,7 +53,10 @@ func TestConnecting(t *testing.T) {
 		proxy.SetDown(false)
 		require.Equal(t, "ran\n", waiting.wait().stdout)
 
-		h.with("DBLOCK_DSN=nobody:"+secret+"@tcp("+proxy.Config.Addr+")/shop").fails("Access denied", "run", "x", "--wait", "--", "true")
+		// The account must exist: to one that does not, MySQL offers a plugin at random, which it may not have loaded.
+		wrong := proxy.Config.Clone()
+		wrong.Passwd = secret
+		h.with("DBLOCK_DSN="+wrong.FormatDSN()).fails("Access denied", "run", "x", "--wait", "--", "true")
 	})
 
 	promise("a dead server is an error, not a refusal", func(_ *testing.T, h host) {

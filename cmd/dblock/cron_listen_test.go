@@ -71,10 +71,12 @@ func TestCronOutlivesAnOutageAndSaysSo(t *testing.T) {
 	daemon.await("serving /healthz")
 	proxy.SetDown(false)
 	h.awaitRun("first", dblock.Succeeded)
+	const counted = `dblock_runs_total{name="job/first",outcome="succeeded"} 1`
+	daemon.awaitPage("/metrics", "dblock_database_up 1\n", counted) // the node has had its reply
 	daemon.awaitPage("/healthz", "200 OK\nok\n")
 
 	proxy.SetDown(true)
-	daemon.awaitPage("/metrics", "200 OK", "dblock_database_up 0\n", `dblock_runs_total{name="job/first",outcome="succeeded"} 1`)
+	daemon.awaitPage("/metrics", "200 OK", "dblock_database_up 0\n", counted)
 	require.NotContains(t, daemon.awaitPage("/healthz", "503", "does not answer"), proxy.Config.Addr)
 	back := h.db.Rows("CALL proc_dm_now()")[0].Int("now_ms")
 	proxy.SetDown(false)
