@@ -2,8 +2,8 @@
 --
 -- The batch is as for proc_dm_node_declare. p_ended_ms is when each job returned, so that the ticks
 -- of a stall that this call sits through do not count as passing while the lock was held.
--- A row that a transaction has locked is passed over, or on MySQL 5.7 waited for.
--- Returns a row for each run that is recorded so: n, its place in the batch. End the others one by one.
+-- A row that a transaction has locked is passed over, unless the batch has one run or the server is MySQL 5.7.
+-- Returns a row for each run that is recorded so: n, its place in the batch. Send the others again, one by one.
 -- It commits its own work, and raises 31002 inside a transaction.
 CREATE PROCEDURE proc_dm_node_end(
   IN p_count    BIGINT,
@@ -23,11 +23,16 @@ BEGIN
   BEGIN
     {{own_transactions}}
 
-    {{begin}}
-    {{ignore_snapshot}}
-    SELECT {{set_of "TRUE"}} INTO v_open
-      {{unlocked_rows its_grant}};
-    {{commit}}
+    -- A single run waits for its row, since that keeps no other locked.
+    IF p_count = 1 THEN
+      SET v_open = 1;
+    ELSE
+      {{begin}}
+      {{ignore_snapshot}}
+      SELECT {{set_of "TRUE"}} INTO v_open
+        {{unlocked_rows its_grant}};
+      {{commit}}
+    END IF;
 
     {{update_batch succeed running}}
 

@@ -1990,8 +1990,8 @@ END;
 --
 -- The batch is as for proc_dm_node_declare. p_ended_ms is when each job returned, so that the ticks
 -- of a stall that this call sits through do not count as passing while the lock was held.
--- A row that a transaction has locked is passed over, or on MySQL 5.7 waited for.
--- Returns a row for each run that is recorded so: n, its place in the batch. End the others one by one.
+-- A row that a transaction has locked is passed over, unless the batch has one run or the server is MySQL 5.7.
+-- Returns a row for each run that is recorded so: n, its place in the batch. Send the others again, one by one.
 -- It commits its own work, and raises 31002 inside a transaction.
 CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_node_end(
   IN p_count    BIGINT,
@@ -2022,15 +2022,20 @@ BEGIN
         MESSAGE_TEXT = 'dblock: proc_dm_node_end was called inside a transaction: commit first, or use another connection';
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
 
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
-    SELECT BIT_OR((TRUE) << dblock_n) INTO v_open
-      FROM (SELECT DISTINCT dblock_n FROM dblock_cells WHERE dblock_n < p_count) AS batch -- a copy, which FOR UPDATE does not lock
-      STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
-         ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
-      WHERE token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED)
-      /*!80001 FOR UPDATE SKIP LOCKED */ /*M!100600 FOR UPDATE SKIP LOCKED */;
-    IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    -- A single run waits for its row, since that keeps no other locked.
+    IF p_count = 1 THEN
+      SET v_open = 1;
+    ELSE
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      /*M!101108 SET STATEMENT innodb_snapshot_isolation = OFF FOR */
+      SELECT BIT_OR((TRUE) << dblock_n) INTO v_open
+        FROM (SELECT DISTINCT dblock_n FROM dblock_cells WHERE dblock_n < p_count) AS batch -- a copy, which FOR UPDATE does not lock
+        STRAIGHT_JOIN config_log_quartz AS l FORCE INDEX (PRIMARY)
+           ON l.target_type = MID(p_types, dblock_n * v_type + 1, v_type) AND l.target_id = MID(p_ids, dblock_n * v_id + 1, v_id)
+        WHERE token = CAST(MID(p_tokens, dblock_n * 20 + 1, 20) AS SIGNED)
+        /*!80001 FOR UPDATE SKIP LOCKED */ /*M!100600 FOR UPDATE SKIP LOCKED */;
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
+    END IF;
 
     IF VERSION() NOT LIKE '5.%' THEN
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;

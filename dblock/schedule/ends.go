@@ -26,9 +26,9 @@ type ending struct {
 	fleet.Ending
 	lock string
 	// done is closed when the rest is set.
-	done             chan struct{}
-	released, failed bool
-	doubt            wire.Doubt
+	done     chan struct{}
+	released bool
+	doubt    wire.Doubt
 }
 
 // add records a run as succeeded. If it is not released, the lease finds out why with a call of its own.
@@ -46,10 +46,10 @@ func (es *endings) add(ctx context.Context, lock string, run fleet.Ending) (rele
 	case <-ctx.Done():
 		return false, wire.MayStillRun
 	}
-	if !e.failed {
-		return e.released, e.doubt
+	if e.released {
+		return true, e.doubt
 	}
-	// Its batch may have failed for another's row. If the database is stalled instead, this sits that out.
+	// Its batch may have passed over its row, or failed for another's. If the database is stalled instead, this sits that out.
 	places, doubt, _ := es.node.member.End(ctx, []fleet.Ending{run}, true)
 	return len(places) > 0, max(doubt, e.doubt)
 }
@@ -61,9 +61,9 @@ func (es *endings) flush() {
 		for i, e := range batch {
 			runs[i] = e.Ending
 		}
-		released, doubt, err := es.node.member.End(es.node.life, runs, false)
+		released, doubt, _ := es.node.member.End(es.node.life, runs, false)
 		for i, e := range batch {
-			e.released, e.doubt, e.failed = slices.Contains(released, i), doubt, err != nil
+			e.released, e.doubt = slices.Contains(released, i), doubt
 			close(e.done)
 		}
 	}

@@ -120,3 +120,23 @@ func TestStalledRowsDoNotHoldUpOtherJobs(t *testing.T) {
 		f.awaitHistory(job.Key.ID, "1#1 succeeded")
 	}
 }
+
+func TestRunWhoseRowIsLockedAsItEndsKeepsItsTrueEnd(t *testing.T) {
+	f := setUp(t)
+	gate := make(chan struct{})
+	proxy := f.app.Proxy()
+	n := f.node(proxy.Database, schedule.Options{}, hourly("x", until(gate))).run()
+	f.call("proc_dm_trigger('t', 'x', NULL)")
+	n.awaitEvent("x", schedule.Started)
+
+	holder := f.store.Session("BEGIN", "SELECT 1 FROM config_log_quartz WHERE target_type = 't' AND target_id = 'x' FOR UPDATE")
+	ending := proxy.Inject("proc_dm_node_end", 0)
+	close(gate)
+	receive(t, ending)
+	f.moveClock(0.75)
+	receive(t, proxy.Inject("_end", 0)) // by either procedure
+	holder.Run("ROLLBACK")
+
+	f.awaitHistory("x", "now#1 succeeded")
+	require.Less(t, hourOf(f.runs("x")[0].Int("ended_ms")), 0.75)
+}
