@@ -92,6 +92,9 @@ func TestTicksOfAStallAreLateAndTheLatestRunsAsItsFirstAttempt(t *testing.T) {
 	f.moveClock(1)
 	receive(t, givenUp)
 	f.moveClock(3.5)
+	for range 2 { // the first look may have read the clock before it moved
+		receive(t, proxy.Inject("proc_dm_node_look", 0))
+	}
 	backup.Run("UNLOCK TABLES")
 
 	f.awaitHistory("due", "3#1 succeeded")
