@@ -14,14 +14,17 @@ import (
 
 // failWrites has the next writes to a lock fail, each with one of the numbers, and returns how many writes there have been.
 func (f fixture) failWrites(numbers ...int) (writes func() int64) {
-	f.store.Run("CREATE TABLE writes (n INT AUTO_INCREMENT PRIMARY KEY) ENGINE = MyISAM") // which no rollback undoes
+	f.store.Run("CREATE TABLE writes (n INT AUTO_INCREMENT PRIMARY KEY)") // no rollback gives a number back
 	signals := ""
 	for i, n := range numbers {
 		signals += fmt.Sprintf("IF LAST_INSERT_ID() = %d THEN SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = %d; END IF; ", i+1, n)
 	}
 	f.store.Run(`CREATE TRIGGER faulty BEFORE UPDATE ON config_log_quartz FOR EACH ROW BEGIN
 		INSERT INTO writes VALUES (NULL); ` + signals + `END`)
-	return func() int64 { return int64(len(f.store.Rows("SELECT * FROM writes"))) }
+	return func() int64 {
+		f.store.Run("INSERT INTO writes VALUES (NULL)")
+		return f.store.Rows("SELECT MAX(n) - 1 AS n FROM writes")[0].Int("n")
+	}
 }
 
 func TestSuccessIsRecordedThroughErrorsThatNoListNames(t *testing.T) {
