@@ -23,6 +23,8 @@ type fleet struct {
 	move func(tick time.Time) error
 	// notice is how far ahead a tick is set. It grows until the nodes are at rest well before their tick.
 	notice time.Duration
+	// length is how long each job takes.
+	length time.Duration
 
 	// Each of these has a figure for each tick. busiest is the share of the runs that one node took.
 	seconds, callsPerRun, rowsPerRun, serverCPU, nodeCPU, busiest []float64
@@ -47,7 +49,11 @@ func (s *site) dblockFleet(nodes, jobs int, settings nodeSettings) (*fleet, erro
 		return nil, err
 	}
 	settings.DSN = config.FormatDSN()
-	return s.startFleet("dblock", db, nodes, jobs, func(int) *exec.Cmd { return settings.command() })
+	f, err := s.startFleet("dblock", db, nodes, jobs, func(int) *exec.Cmd { return settings.command() })
+	if err == nil {
+		f.length = settings.Length
+	}
+	return f, err
 }
 
 // stop kills the fleet's nodes.
@@ -187,7 +193,7 @@ func (f *fleet) tick(measured bool) error {
 func (f *fleet) drain(tick time.Time) error {
 	time.Sleep(time.Until(tick))
 	for {
-		time.Sleep(3 * time.Second)
+		time.Sleep(f.length + 3*time.Second)
 		if answers, err := f.ask(""); err != nil || len(slices.Concat(answers...)) == 0 {
 			return err
 		}
