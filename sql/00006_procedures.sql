@@ -2966,6 +2966,7 @@ BEGIN
   DECLARE v_entry VARBINARY(20) DEFAULT IFNULL(p_tick_ms, 'now');
   DECLARE v_status VARCHAR(16) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
   DECLARE v_token, v_attempt, v_others BIGINT;
+  DECLARE v_reads INT DEFAULT 0;
 
   IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128 AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
     SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
@@ -2989,7 +2990,9 @@ BEGIN
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
 
     -- A caller that loses the UPDATE decides again, so that its ticket is later than any run that has begun.
+    -- 'no-node' is read twice, since for a KILL QUERY MariaDB 11.8 can find no row and report no error.
     REPEAT
+      SET v_reads = v_reads + 1;
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       SELECT CASE WHEN pause_reason IS NOT NULL THEN 'paused'
                   WHEN GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) > v_now_ms + 300000 THEN 'stuck'
@@ -3016,7 +3019,7 @@ BEGIN
         SET v_status = IF(ROW_COUNT() = 1, 'triggered', NULL);
         IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
       END IF;
-    UNTIL v_status IS NOT NULL END REPEAT;
+    UNTIL v_status IS NOT NULL AND (v_status <> 'no-node' OR v_reads > 1) END REPEAT;
   END;
 
   SELECT v_status AS status, IF(v_status = 'triggered', v_token, NULL) AS ticket;
