@@ -48,6 +48,10 @@ func TestCallKilledAtAnyMomentLeavesNoTransactionOpenAndCanBeRepeated(t *testing
 			}
 			grant := s.answer == "acquired" || s.is("node_claim")
 			rows, killed := try(s)
+			// A classic lock has no request id, so a repeat cannot find a grant that the killed call made.
+			if killed && s.is("lock") && strings.Contains(s.call, "@until") {
+				a.Run("CALL proc_dm_force_unlock('t', 'x')")
+			}
 			// A batch whose UPDATE was skipped answers, truly, that it has won no row.
 			if killed || s.batch() {
 				rows = a.Run(s.sql())
