@@ -33,7 +33,7 @@ BEGIN
       {{begin}}
       SELECT CASE WHEN pause_reason IS NOT NULL THEN 'paused'
                   WHEN {{job_is_stuck}} THEN 'stuck'
-                  WHEN NOT {{has_live_node}} THEN 'no-node' END,
+                  WHEN {{has_live_node}} IS NOT TRUE THEN 'no-node' END,
              token, IF({{trigger_waits "v_entry"}}, 0, {{triggers_waiting}})
         INTO v_status, v_token, v_others
         FROM config_log_quartz WHERE {{this_lock}};

@@ -2996,9 +2996,9 @@ BEGIN
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       SELECT CASE WHEN pause_reason IS NOT NULL THEN 'paused'
                   WHEN GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) > v_now_ms + 300000 THEN 'stuck'
-                  WHEN NOT EXISTS (SELECT 1 FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS j ON j.node = n.node
-                                    WHERE target_type = p_target_type AND target_id = p_target_id
-                                      AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) THEN 'no-node' END,
+                  WHEN EXISTS (SELECT 1 FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS j ON j.node = n.node
+                                WHERE target_type = p_target_type AND target_id = p_target_id
+                                  AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) IS NOT TRUE THEN 'no-node' END,
              token, IF(FIND_IN_SET(v_entry, IFNULL(dblock_triggers, '')) > 0, 0, LENGTH(dblock_triggers) - LENGTH(REPLACE(dblock_triggers, ',', '')))
         INTO v_status, v_token, v_others
         FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
