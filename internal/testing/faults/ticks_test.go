@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -184,12 +185,12 @@ func (j jobRecord) checkRuns() error {
 		}
 		before = run
 
-		// A node may die between a grant and its start, so a run need not have one.
+		// A node may die between a grant and its start, or hear of a cancel, so a run need not have one.
 		key := attempt{run.Tick.UnixMilli(), run.Attempt}
 		op, started := starts[key]
 		delete(starts, key)
 		if (started && run.Owner != fmt.Sprint(op.ID>>32)) || (run.Outcome == dblock.Succeeded && op.Outcome != ok) ||
-			(run.Outcome == dblock.Failed && !started) {
+			(run.Outcome == dblock.Failed && !started && !strings.HasPrefix(run.Detail, "cancelled by ")) {
 			return fmt.Errorf("%w: the history has %+v, but the nodes did %+v", errUnaccounted, run, op)
 		}
 	}
