@@ -53,6 +53,8 @@ func (f *fixture) sleepUntil(hour float64, after time.Duration) {
 type link struct {
 	calls atomic.Int64
 	cut   atomic.Bool
+	// before, if set, is given each call on its way.
+	before atomic.Pointer[func(call string)]
 }
 
 // clocked opens a pool in which the server reads the test's clock.
@@ -99,6 +101,9 @@ func (c clockedConn) QueryContext(ctx context.Context, query string, args []driv
 	if strings.HasPrefix(query, "CALL") {
 		if c.link.calls.Add(1); c.link.cut.Load() {
 			return nil, &mysql.MySQLError{Number: 1053, Message: "the link is cut"}
+		}
+		if before := c.link.before.Load(); before != nil {
+			(*before)(query)
 		}
 	}
 	if offset := c.offset.Load(); offset != 0 && strings.HasPrefix(query, "CALL") {

@@ -4,22 +4,22 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
+	"time"
 
 	"github.com/mysqldblock/mysql-dblock/internal/fleet"
+	"github.com/mysqldblock/mysql-dblock/internal/timeline"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
 
 // maxEnders is two, so that a batch that waits for a row does not hold up the next.
 const maxEnders = 2
 
-// endings records successes in batches. None waits to be filled: each has what came while the last was under way.
+// endings are the successes that have yet to be recorded. They go in batches, and give way to runs that have yet to start.
 type endings struct {
-	node *node
-
-	mu      sync.Mutex
 	waiting []*ending
-	enders  int
+	// by is when they stop giving way, and batches counts the calls under way.
+	by      time.Time
+	batches int
 }
 
 type ending struct {
@@ -31,18 +31,22 @@ type ending struct {
 	doubt    wire.Doubt
 }
 
-// add records a run as succeeded. If it is not released, the lease finds out why with a call of its own.
-func (es *endings) add(ctx context.Context, lock string, run fleet.Ending) (released bool, doubt wire.Doubt) {
-	e := &ending{Ending: run, lock: lock, done: make(chan struct{})}
-	es.mu.Lock()
-	if es.waiting = append(es.waiting, e); es.enders < maxEnders {
-		es.enders++
-		go es.flush()
-	}
-	es.mu.Unlock()
+// end records a step's run as succeeded, for its job's goroutine. If it is not released, the lease finds out why with a call of its own.
+func (n *node) end(ctx context.Context, s *step) (released bool, doubt wire.Doubt) {
+	run := fleet.Ending{Key: s.Key, Token: s.Grant.Token, Ended: n.published.Load().clockAtMost()}
+	e := &ending{Ending: run, lock: s.entry.lock, done: make(chan struct{})}
+	by := time.Now().Add(timeline.Of(s.entry.TTL).EndWait())
+	n.post(func() {
+		if len(n.ends.waiting) == 0 || by.Before(n.ends.by) {
+			n.ends.by = by
+		}
+		n.ends.waiting = append(n.ends.waiting, e)
+	})
 
 	select {
 	case <-e.done:
+	case <-n.life.Done():
+		return false, wire.MayStillRun
 	case <-ctx.Done():
 		return false, wire.MayStillRun
 	}
@@ -50,34 +54,37 @@ func (es *endings) add(ctx context.Context, lock string, run fleet.Ending) (rele
 		return true, e.doubt
 	}
 	// Its batch may have passed over its row, or failed for another's. If the database is stalled instead, this sits that out.
-	places, doubt, _ := es.node.member.End(ctx, []fleet.Ending{run}, true)
+	places, doubt, _ := n.member.End(ctx, []fleet.Ending{run}, true)
 	return len(places) > 0, max(doubt, e.doubt)
 }
 
-func (es *endings) flush() {
-	for batch := es.next(); len(batch) > 0; batch = es.next() {
+// nextEnds is when to send a batch.
+func (n *node) nextEnds(now time.Time) time.Time {
+	switch {
+	case len(n.ends.waiting) == 0 || n.ends.batches == maxEnders:
+		return never
+	case n.onOwnShare(now):
+		return n.ends.by
+	}
+	return now
+}
+
+func (n *node) sendEnds() {
+	size := min(len(n.ends.waiting), fleet.MaxBatch)
+	batch := slices.Clone(n.ends.waiting[:size])
+	n.ends.waiting = slices.Delete(n.ends.waiting, 0, size)
+	n.ends.batches++
+	n.call(func() func() {
 		slices.SortFunc(batch, func(a, b *ending) int { return cmp.Compare(a.lock, b.lock) })
 		runs := make([]fleet.Ending, len(batch))
 		for i, e := range batch {
 			runs[i] = e.Ending
 		}
-		released, doubt, _ := es.node.member.End(es.node.life, runs, false)
+		released, doubt, _ := n.member.End(n.life, runs, false)
 		for i, e := range batch {
 			e.released, e.doubt = slices.Contains(released, i), doubt
 			close(e.done)
 		}
-	}
-}
-
-// next takes a batch. The caller stops if it is empty.
-func (es *endings) next() []*ending {
-	es.mu.Lock()
-	defer es.mu.Unlock()
-	size := min(len(es.waiting), fleet.MaxBatch)
-	batch := es.waiting[:size:size]
-	if es.waiting = es.waiting[size:]; size == 0 {
-		es.waiting = nil
-		es.enders--
-	}
-	return batch
+		return func() { n.ends.batches-- }
+	})
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/mysqldblock/mysql-dblock/dblock"
 	"github.com/mysqldblock/mysql-dblock/internal/bridge"
-	"github.com/mysqldblock/mysql-dblock/internal/fleet"
 	"github.com/mysqldblock/mysql-dblock/internal/fleet/decide"
 	"github.com/mysqldblock/mysql-dblock/internal/wire"
 )
@@ -31,9 +30,7 @@ func (n *node) start(s *step, e *entry) {
 	} else {
 		grant.Tick = inZone(grant.Tick, e, s.Row.Plan)
 	}
-	grant.End = func(ctx context.Context) (bool, wire.Doubt) {
-		return n.ends.add(ctx, e.lock, fleet.Ending{Key: s.Key, Token: grant.Token, Ended: n.published.Load().clockAtMost()})
-	}
+	grant.End = func(ctx context.Context) (bool, wire.Doubt) { return n.end(ctx, s) }
 	lease := bridge.Adopt(n.locks, grant, dblock.WithTTL(s.entry.TTL), dblock.WithAttempts(attempts), dblock.WithRetryDelay(e.RetryDelay))
 	n.running[e.lock] = lease
 	if s.Claim == nil { // the trigger has left the row due

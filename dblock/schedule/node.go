@@ -27,11 +27,11 @@ type node struct {
 	open, work, life context.Context
 	events           chan func()
 	calls            sync.WaitGroup
-	ends             endings
 
 	contact
 	roster
 	scans
+	ends                          endings
 	reporting, declaring, looking timer
 
 	// A job is idle unless its lock is in one of these. They outlast its removal, so that it cannot overlap itself.
@@ -54,7 +54,7 @@ func newNode(s *Scheduler, open, work, life context.Context) *node {
 		declaring: timer{at: never}, looking: timer{at: never},
 		claiming: map[string]bool{}, running: map[string]*dblock.Lease{}, blocked: map[string]bool{},
 	}
-	n.heard, n.ends.node = n.started, n
+	n.heard = n.started
 	return n
 }
 
@@ -92,7 +92,10 @@ func (n *node) act(now time.Time) time.Time {
 		n.look(s, now)
 		lookAt = never
 	}
-	return earliest(n.reporting.next(), n.declaring.next(), lookAt)
+	if !now.Before(n.nextEnds(now)) {
+		n.sendEnds()
+	}
+	return earliest(n.reporting.next(), n.declaring.next(), lookAt, n.nextEnds(now))
 }
 
 func (n *node) leaving() bool { return n.open.Err() != nil }

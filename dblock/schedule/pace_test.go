@@ -3,6 +3,8 @@ package schedule_test
 import (
 	"context"
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -98,6 +100,27 @@ func TestNodeThatIsIdleOrOnlyRunningJobsMakesUnderACallASecondAndWritesNoRow(t *
 	})
 }
 
+func TestEndsGiveWayToStartsButNotForLong(t *testing.T) {
+	inVirtualTime(t, before(1, time.Second), func(t *testing.T, f *fixture) {
+		job := hourly("", nothing)
+		job.TTL = 10 * time.Second
+		n := f.start(numbered(100, job)...)
+		var claims atomic.Int64
+		n.link.before.Store(new(func(call string) {
+			if strings.Contains(call, "proc_dm_node_claim") && claims.Add(1) == 2 {
+				time.Sleep(400 * time.Millisecond)
+			}
+		}))
+		succeeded := func(after time.Duration) string {
+			f.sleepUntil(1, after)
+			return f.operator.Value("SELECT COUNT(*) FROM config_log_quartz WHERE run_outcome = 'succeeded'")
+		}
+		require.Equal(t, "0", succeeded(150*time.Millisecond))
+		require.Contains(t, []string{"36", "64"}, succeeded(250*time.Millisecond), "those of the batch that was not held up")
+		require.Equal(t, "100", succeeded(450*time.Millisecond))
+	})
+}
+
 func TestTickThatWaitedForAnOverrunStartsAsThatEnds(t *testing.T) {
 	inVirtualTime(t, before(1, time.Second), func(t *testing.T, f *fixture) {
 		job := hourly("x", lasting(7500*time.Millisecond))
@@ -174,6 +197,7 @@ func TestJobThatHadNoNodeForAYearIsCountedInOneStep(t *testing.T) {
 		require.NoError(t, f.start(job).shutDown())
 		f.moveClock(0.5 + 365*24)
 		n := f.start(job)
+		f.sleepUntil(0.5+365*24, 200*time.Millisecond) // a node leaves a due row to its share's node for a moment
 		require.Len(t, f.history("x"), 1)
 		require.Len(t, n.reported("x", schedule.Skipped), 1)
 		require.Equal(t, 365*24*3600-1, n.reported("x", schedule.Skipped)[0].Count)

@@ -87,10 +87,9 @@ func (n *node) yield(began time.Time) {
 	n.yieldUntil = latest(n.yieldUntil, time.Now().Add(othersTurn+4*time.Since(began)))
 }
 
-// yielding reports whether the nodes may still be at work on their own shares.
-func (n *node) yielding(now time.Time) bool {
-	ownIsNext := n.room() > 0 && !n.own.next().After(now)
-	return ownIsNext || n.own.batches > 0 || now.Before(n.yieldUntil)
+// onOwnShare reports whether the node is starting runs of its own share, or is about to.
+func (n *node) onOwnShare(now time.Time) bool {
+	return n.own.batches > 0 || (n.room() > 0 && !n.own.next().After(now))
 }
 
 func (n *node) batches() int {
@@ -141,7 +140,7 @@ func (n *node) beginPass(s *scan, now time.Time) {
 	case s == &n.own: // ticks that are on time go before jobs that are behind, whose Wake is 0
 		s.page.AfterWake, s.page.Share, s.page.Shares = 0, n.news.Place, max(n.news.Peers, 1)
 		n.all.by(now)
-	case s == &n.peek && n.yielding(now):
+	case s == &n.peek && (n.onOwnShare(now) || now.Before(n.yieldUntil)):
 		s.page.Until, s.at = 0, now.Add(n.lookEvery)
 	case s != &n.review:
 		n.peek.at = now.Add(n.lookEvery)

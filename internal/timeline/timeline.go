@@ -60,6 +60,9 @@ func (t Of) RetryFor() time.Duration { return max(t.share(2, 3), 5*time.Second) 
 // to reserve, or its turn at the row between a renewal and a guard.
 func (t Of) OptionalWait() time.Duration { return min(t.share(1, 6), time.Second) }
 
+// EndWait is how long a node may put off recording a success, in order to start other runs.
+func (t Of) EndWait() time.Duration { return min(t.share(1, 50), 500*time.Millisecond) }
+
 // Commit is how long each of a transaction's BEGIN, guard and COMMIT may take.
 func (t Of) Commit() time.Duration { return max(time.Duration(t), 10*time.Second) }
 
