@@ -12,12 +12,10 @@ import (
 	"github.com/mysqldblock/mysql-dblock/internal/testing/testdb"
 )
 
-// A kill between two statements of a procedure skips its handlers, so nothing could roll back there.
-func TestCallKilledAtAnyMomentLeavesNoTransactionOpenAndCanBeRepeated(t *testing.T) {
-	db, a, killer := pair(t)
+// interrupter returns a function that makes a call in a's session, and kills it at a random moment. killed is whether that came in time.
+func interrupter(t *testing.T, a, killer caller) func(step) (rows []testdb.Row, killed bool) {
 	took := map[step]time.Duration{} // the least that each has, which its kills are spread over
-	// try reports whether the kill came in time.
-	try := func(s step) (rows []testdb.Row, killed bool) {
+	return func(s step) ([]testdb.Row, bool) {
 		sent := make(chan error)
 		go func(delay time.Duration) {
 			for start := time.Now(); time.Since(start) < delay; { // a sleep can take longer than the whole call
@@ -39,7 +37,12 @@ func TestCallKilledAtAnyMomentLeavesNoTransactionOpenAndCanBeRepeated(t *testing
 		require.False(t, a.InTransaction(), s.call)
 		return rows, err != nil
 	}
+}
 
+// A kill between two statements of a procedure skips its handlers, so nothing could roll back there.
+func TestCallKilledAtAnyMomentLeavesNoTransactionOpenAndCanBeRepeated(t *testing.T) {
+	db, a, killer := pair(t)
+	try := interrupter(t, a, killer)
 	for grants, others := 0, 0; grants < 40 || others < 120; {
 		for _, s := range everyCall {
 			if s.reads() || s.is("guard") {
@@ -68,6 +71,21 @@ func TestCallKilledAtAnyMomentLeavesNoTransactionOpenAndCanBeRepeated(t *testing
 		require.Equal(t, everyOutcome, a.outcomes())
 		for _, table := range tables {
 			db.Run("DELETE FROM " + table)
+		}
+	}
+}
+
+// A subquery that is killed can find nothing, with no error.
+func TestKilledCallNeverSaysThatAJobHasNoNode(t *testing.T) {
+	_, a, killer := pair(t)
+	a.hosts("x")
+	a.trigger(nil)
+	try := interrupter(t, a, killer)
+	for _, s := range []step{{"trigger('t', 'x', NULL)", "triggered"}, {"triggered('t', 'x', NULL, 0)", "waiting"}} {
+		for range 1000 {
+			if rows, killed := try(s); !killed {
+				require.Equal(t, s.answer, rows[0]["status"])
+			}
 		}
 	}
 }

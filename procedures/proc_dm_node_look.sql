@@ -51,8 +51,7 @@ BEGIN
   END IF;
 
   SELECT j.job,
-         IF(p_review AND j.node IS NOT NULL,
-            {{should_decide}}, FALSE) AS decides,
+         {{decides}} AS decides,
          v_now_ms AS now_ms, l.dblock_revision, l.dblock_plan, l.dblock_decider,
          l.dblock_accounted_ms, l.dblock_next_ms, l.dblock_wake_ms, l.token, l.run_outcome + 0 AS run_outcome,
          l.last_tick_ms, l.tick_attempts, l.tick_max_attempts, l.tick_succeeded,
@@ -66,24 +65,24 @@ BEGIN
          IF({{grant_cancelled}} AND grant_state = 'current', CAST(l.dblock_cancelled_by AS BINARY), NULL) AS cancelled_by,
          l.dblock_skip_no, l.dblock_skip_first_ms, l.dblock_skip_last_ms, l.dblock_skip_ticks, l.dblock_skip_reason,
          l.dblock_skip_timetable,
-         -- The subqueries are made only for the few rows whose decision can depend on them.
+         -- The subqueries are made only for the few rows whose decision can depend on them. None is NULL unless it was killed.
          IF(j.node IS NULL OR ({{attempts_left "tick_succeeded"}}),
             (SELECT COUNT(*)
                FROM {{declarations}}
               WHERE {{same_lock "d" "l"}} AND {{node_is_live}}), 0) AS nodes,
-         IF(j.node IS NULL OR IFNULL(l.dblock_next_ms, 0) < j.since_ms OR (l.tick_attempts = 0 AND l.last_tick_ms < j.since_ms),
-            (SELECT LEFT(GROUP_CONCAT(d.since_ms, ' ', {{last_heard}} ORDER BY seen_ms DESC SEPARATOR ' '), 840)
+         IF(j.node IS NULL OR IFNULL(l.dblock_next_ms, 0) < j.since_ms OR (l.tick_attempts = 0 AND l.last_tick_ms < j.since_ms)
+            OR {{decides}},
+            (SELECT IFNULL(LEFT(GROUP_CONCAT(d.since_ms, ' ', {{last_heard}} ORDER BY seen_ms DESC SEPARATOR ' '), 840), '')
                FROM {{declarations}}
               WHERE {{same_lock "d" "l"}}
-                AND {{last_heard}} >= IFNULL(l.last_tick_ms, 0)), NULL) AS covered,
+                AND {{last_heard}} >= IFNULL(l.last_tick_ms, 0)), '') AS covered,
          l.kind = 'lease' AS leased,
          -- When the plan's node left or last reported, or -1, and when a recent node first declared what this one has.
-         IF(p_review AND j.node IS NOT NULL
-            AND {{should_decide}},
-            (SELECT CONCAT_WS(' ', IFNULL(MAX(IF({{mark "d"}} = l.dblock_decider, {{last_heard}}, NULL)), -1),
+         IF({{decides}},
+            (SELECT CONCAT_WS(' ', IFNULL(MAX(IF({{plan_is_from "d"}}, {{last_heard}}, NULL)), -1),
                               MIN(IF(d.digest = j.digest AND seen_ms > v_now_ms - 60000, d.declared_ms, j.declared_ms)))
                FROM {{declarations}}
-              WHERE {{same_lock "d" "l"}}), NULL) AS takeover
+              WHERE {{same_lock "d" "l"}}), '') AS takeover
     FROM (-- The jobs that need the node. The index gives their order, and their shares without reading their rows.
           (SELECT l.dblock_wake_ms AS wake_ms, l.target_type, l.target_id
              FROM {{jobs_by_wake}}
@@ -135,11 +134,18 @@ STRAIGHT_JOIN dblock_nodes AS n FORCE INDEX (PRIMARY) ON n.node = d.node
 
 -- dblock_decider has the mark of the declaration that the plan follows.
 {{define "mark declaration"}}{{.declaration}}.node ^ {{.declaration}}.declared_ms{{end}}
+-- Whether it is the mark of this declaration, or of an earlier one by its node. Nodes' numbers are random, and far above any time.
+{{define "plan_is_from declaration"}}{{.declaration}}.node ^ l.dblock_decider <= {{.declaration}}.declared_ms{{end}}
 {{define "outranks"}}(d.declared_ms, d.node) > (j.declared_ms, j.node){{end}}
 
 {{define "rival_outranks"}}
 (SELECT {{outranks}} FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
   WHERE {{same_lock "d" "j"}} AND d.node = v_rival)
+{{end}}
+
+{{define "decides"}}
+IF(p_review AND j.node IS NOT NULL,
+   {{should_decide}}, FALSE)
 {{end}}
 
 {{define "should_decide"}}

@@ -15,8 +15,7 @@ BEGIN
   DECLARE v_now_ms BIGINT DEFAULT {{now_ms}};
   DECLARE v_entry VARBINARY(20) DEFAULT {{trigger_entry "p_tick_ms"}};
   DECLARE v_status VARCHAR(16) {{utf8}};
-  DECLARE v_token, v_attempt, v_others BIGINT;
-  DECLARE v_reads INT DEFAULT 0;
+  DECLARE v_token, v_attempt, v_others, v_nodes BIGINT;
 
   {{check_name}}
   {{check_tick}}
@@ -27,13 +26,14 @@ BEGIN
     {{own_transactions}}
 
     -- A caller that loses the UPDATE decides again, so that its ticket is later than any run that has begun.
-    -- 'no-node' is read twice, since for a KILL QUERY MariaDB 11.8 can find no row and report no error.
     REPEAT
-      SET v_reads = v_reads + 1;
+      {{begin}}
+      {{count_live_nodes}}
+      {{commit}}
       {{begin}}
       SELECT CASE WHEN pause_reason IS NOT NULL THEN 'paused'
                   WHEN {{job_is_stuck}} THEN 'stuck'
-                  WHEN {{has_live_node}} IS NOT TRUE THEN 'no-node' END,
+                  WHEN v_nodes = 0 THEN 'no-node' END,
              token, IF({{trigger_waits "v_entry"}}, 0, {{triggers_waiting}})
         INTO v_status, v_token, v_others
         FROM config_log_quartz WHERE {{this_lock}};
@@ -53,7 +53,7 @@ BEGIN
         SET v_status = IF(ROW_COUNT() = 1, 'triggered', NULL);
         {{commit}}
       END IF;
-    UNTIL v_status IS NOT NULL AND (v_status <> 'no-node' OR v_reads > 1) END REPEAT;
+    UNTIL v_status IS NOT NULL END REPEAT;
   END;
 
   SELECT v_status AS status, IF(v_status = 'triggered', v_token, NULL) AS ticket;

@@ -13,6 +13,7 @@ CREATE PROCEDURE proc_dm_triggered(
 READS SQL DATA SQL SECURITY DEFINER
 BEGIN
   DECLARE v_now_ms BIGINT DEFAULT {{now_ms}};
+  DECLARE v_nodes BIGINT;
   {{declare_read}}
 
   {{check_name}}
@@ -21,6 +22,8 @@ BEGIN
   END IF;
 
   {{begin_read}}
+
+  {{count_live_nodes}}
 
   -- The best answer is the first run of the tick since the ticket that a trigger began.
   -- Then comes a trigger that still waits, and last one that is gone.
@@ -39,7 +42,7 @@ BEGIN
           SELECT 2, NULL, NULL, NULL,
                  CASE WHEN pause_reason IS NOT NULL THEN 'paused'
                       WHEN {{job_is_stuck}} THEN 'stuck'
-                      WHEN {{has_live_node}} THEN 'waiting'
+                      WHEN v_nodes > 0 THEN 'waiting'
                       ELSE 'no-node' END
             FROM config_log_quartz
            WHERE {{this_lock}} AND {{trigger_waits (trigger_entry "p_tick_ms")}}

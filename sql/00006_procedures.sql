@@ -2202,36 +2202,47 @@ BEGIN
          IF(dblock_cancel_token = token AND grant_state = 'current', CAST(l.dblock_cancelled_by AS BINARY), NULL) AS cancelled_by,
          l.dblock_skip_no, l.dblock_skip_first_ms, l.dblock_skip_last_ms, l.dblock_skip_ticks, l.dblock_skip_reason,
          l.dblock_skip_timetable,
-         -- The subqueries are made only for the few rows whose decision can depend on them.
+         -- The subqueries are made only for the few rows whose decision can depend on them. None is NULL unless it was killed.
          IF(j.node IS NULL OR (NOT (tick_succeeded) AND tick_attempts < tick_max_attempts),
             (SELECT COUNT(*)
                FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
                     STRAIGHT_JOIN dblock_nodes AS n FORCE INDEX (PRIMARY) ON n.node = d.node
               WHERE d.target_type = l.target_type AND d.target_id = l.target_id AND left_ms IS NULL AND seen_ms > v_now_ms - 30000), 0) AS nodes,
-         IF(j.node IS NULL OR IFNULL(l.dblock_next_ms, 0) < j.since_ms OR (l.tick_attempts = 0 AND l.last_tick_ms < j.since_ms),
-            (SELECT LEFT(GROUP_CONCAT(d.since_ms, ' ', IFNULL(left_ms, seen_ms) ORDER BY seen_ms DESC SEPARATOR ' '), 840)
+         IF(j.node IS NULL OR IFNULL(l.dblock_next_ms, 0) < j.since_ms OR (l.tick_attempts = 0 AND l.last_tick_ms < j.since_ms)
+            OR IF(p_review AND j.node IS NOT NULL,
+                  -- v_rival settles most jobs, so that few need all their nodes to be read.
+                  CASE WHEN l.dblock_decider <=> j.node ^ j.declared_ms THEN FALSE
+                       WHEN j.declared_ms > v_rival_ms + 1 THEN TRUE
+                       WHEN (SELECT (d.declared_ms, d.node) > (j.declared_ms, j.node) FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
+                              WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND d.node = v_rival) THEN FALSE
+                       ELSE NOT EXISTS (SELECT 1
+                                          FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
+                                               STRAIGHT_JOIN dblock_nodes AS n FORCE INDEX (PRIMARY) ON n.node = d.node
+                                         WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND (d.declared_ms, d.node) > (j.declared_ms, j.node)
+                                           AND left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms) END, FALSE),
+            (SELECT IFNULL(LEFT(GROUP_CONCAT(d.since_ms, ' ', IFNULL(left_ms, seen_ms) ORDER BY seen_ms DESC SEPARATOR ' '), 840), '')
                FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
                     STRAIGHT_JOIN dblock_nodes AS n FORCE INDEX (PRIMARY) ON n.node = d.node
               WHERE d.target_type = l.target_type AND d.target_id = l.target_id
-                AND IFNULL(left_ms, seen_ms) >= IFNULL(l.last_tick_ms, 0)), NULL) AS covered,
+                AND IFNULL(left_ms, seen_ms) >= IFNULL(l.last_tick_ms, 0)), '') AS covered,
          l.kind = 'lease' AS leased,
          -- When the plan's node left or last reported, or -1, and when a recent node first declared what this one has.
-         IF(p_review AND j.node IS NOT NULL
-            AND -- v_rival settles most jobs, so that few need all their nodes to be read.
-                CASE WHEN l.dblock_decider <=> j.node ^ j.declared_ms THEN FALSE
-                     WHEN j.declared_ms > v_rival_ms + 1 THEN TRUE
-                     WHEN (SELECT (d.declared_ms, d.node) > (j.declared_ms, j.node) FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
-                            WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND d.node = v_rival) THEN FALSE
-                     ELSE NOT EXISTS (SELECT 1
-                                        FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
-                                             STRAIGHT_JOIN dblock_nodes AS n FORCE INDEX (PRIMARY) ON n.node = d.node
-                                       WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND (d.declared_ms, d.node) > (j.declared_ms, j.node)
-                                         AND left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms) END,
-            (SELECT CONCAT_WS(' ', IFNULL(MAX(IF(d.node ^ d.declared_ms = l.dblock_decider, IFNULL(left_ms, seen_ms), NULL)), -1),
+         IF(IF(p_review AND j.node IS NOT NULL,
+               -- v_rival settles most jobs, so that few need all their nodes to be read.
+               CASE WHEN l.dblock_decider <=> j.node ^ j.declared_ms THEN FALSE
+                    WHEN j.declared_ms > v_rival_ms + 1 THEN TRUE
+                    WHEN (SELECT (d.declared_ms, d.node) > (j.declared_ms, j.node) FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
+                           WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND d.node = v_rival) THEN FALSE
+                    ELSE NOT EXISTS (SELECT 1
+                                       FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
+                                            STRAIGHT_JOIN dblock_nodes AS n FORCE INDEX (PRIMARY) ON n.node = d.node
+                                      WHERE d.target_type = j.target_type AND d.target_id = j.target_id AND (d.declared_ms, d.node) > (j.declared_ms, j.node)
+                                        AND left_ms IS NULL AND seen_ms > v_now_ms - p_silence_ms) END, FALSE),
+            (SELECT CONCAT_WS(' ', IFNULL(MAX(IF(d.node ^ l.dblock_decider <= d.declared_ms, IFNULL(left_ms, seen_ms), NULL)), -1),
                               MIN(IF(d.digest = j.digest AND seen_ms > v_now_ms - 60000, d.declared_ms, j.declared_ms)))
                FROM dblock_node_jobs AS d FORCE INDEX (PRIMARY)
                     STRAIGHT_JOIN dblock_nodes AS n FORCE INDEX (PRIMARY) ON n.node = d.node
-              WHERE d.target_type = l.target_type AND d.target_id = l.target_id), NULL) AS takeover
+              WHERE d.target_type = l.target_type AND d.target_id = l.target_id), '') AS takeover
     FROM (-- The jobs that need the node. The index gives their order, and their shares without reading their rows.
           (SELECT l.dblock_wake_ms AS wake_ms, l.target_type, l.target_id
              FROM config_log_quartz AS l FORCE INDEX (dblock_by_wake)
@@ -2965,8 +2976,7 @@ BEGIN
   DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
   DECLARE v_entry VARBINARY(20) DEFAULT IFNULL(p_tick_ms, 'now');
   DECLARE v_status VARCHAR(16) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_520_ci;
-  DECLARE v_token, v_attempt, v_others BIGINT;
-  DECLARE v_reads INT DEFAULT 0;
+  DECLARE v_token, v_attempt, v_others, v_nodes BIGINT;
 
   IF (p_target_type <> '' AND CHAR_LENGTH(p_target_type) <= 128 AND p_target_id <> '' AND CHAR_LENGTH(p_target_id) <= 128) IS NOT TRUE THEN
     SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001,
@@ -2990,15 +3000,17 @@ BEGIN
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK AND NO CHAIN NO RELEASE; RESIGNAL; END;
 
     -- A caller that loses the UPDATE decides again, so that its ticket is later than any run that has begun.
-    -- 'no-node' is read twice, since for a KILL QUERY MariaDB 11.8 can find no row and report no error.
     REPEAT
-      SET v_reads = v_reads + 1;
+      SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      SELECT COUNT(*) INTO v_nodes
+        FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS j ON j.node = n.node
+       WHERE target_type = p_target_type AND target_id = p_target_id
+         AND left_ms IS NULL AND seen_ms > v_now_ms - 30000;
+      IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
       SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
       SELECT CASE WHEN pause_reason IS NOT NULL THEN 'paused'
                   WHEN GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) > v_now_ms + 300000 THEN 'stuck'
-                  WHEN EXISTS (SELECT 1 FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS j ON j.node = n.node
-                                WHERE target_type = p_target_type AND target_id = p_target_id
-                                  AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) IS NOT TRUE THEN 'no-node' END,
+                  WHEN v_nodes = 0 THEN 'no-node' END,
              token, IF(FIND_IN_SET(v_entry, IFNULL(dblock_triggers, '')) > 0, 0, LENGTH(dblock_triggers) - LENGTH(REPLACE(dblock_triggers, ',', '')))
         INTO v_status, v_token, v_others
         FROM config_log_quartz WHERE target_type = p_target_type AND target_id = p_target_id;
@@ -3019,7 +3031,7 @@ BEGIN
         SET v_status = IF(ROW_COUNT() = 1, 'triggered', NULL);
         IF NOT @@autocommit THEN COMMIT AND NO CHAIN NO RELEASE; END IF;
       END IF;
-    UNTIL v_status IS NOT NULL AND (v_status <> 'no-node' OR v_reads > 1) END REPEAT;
+    UNTIL v_status IS NOT NULL END REPEAT;
   END;
 
   SELECT v_status AS status, IF(v_status = 'triggered', v_token, NULL) AS ticket;
@@ -3043,6 +3055,7 @@ CREATE /*M! OR REPLACE */ PROCEDURE proc_dm_triggered(
 READS SQL DATA SQL SECURITY DEFINER COMMENT 'dblock schema 6'
 BEGIN
   DECLARE v_now_ms BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
+  DECLARE v_nodes BIGINT;
   DECLARE v_opens BOOLEAN DEFAULT FALSE; -- whether the read opens a transaction that nobody else would end
   DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN IF v_opens THEN ROLLBACK AND NO CHAIN NO RELEASE; END IF; RESIGNAL; END;
 
@@ -3063,6 +3076,11 @@ BEGIN
     END;
   END IF;
 
+  SELECT COUNT(*) INTO v_nodes
+    FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS j ON j.node = n.node
+   WHERE target_type = p_target_type AND target_id = p_target_id
+     AND left_ms IS NULL AND seen_ms > v_now_ms - 30000;
+
   -- The best answer is the first run of the tick since the ticket that a trigger began.
   -- Then comes a trigger that still waits, and last one that is gone.
   SELECT status, owner, detail
@@ -3081,9 +3099,7 @@ BEGIN
           SELECT 2, NULL, NULL, NULL,
                  CASE WHEN pause_reason IS NOT NULL THEN 'paused'
                       WHEN GREATEST(IFNULL(last_tick_ms, 0), dblock_accounted_ms) > v_now_ms + 300000 THEN 'stuck'
-                      WHEN EXISTS (SELECT 1 FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS j ON j.node = n.node
-                                    WHERE target_type = p_target_type AND target_id = p_target_id
-                                      AND left_ms IS NULL AND seen_ms > v_now_ms - 30000) THEN 'waiting'
+                      WHEN v_nodes > 0 THEN 'waiting'
                       ELSE 'no-node' END
             FROM config_log_quartz
            WHERE target_type = p_target_type AND target_id = p_target_id AND FIND_IN_SET(IFNULL(p_tick_ms, 'now'), IFNULL(dblock_triggers, '')) > 0

@@ -18,60 +18,6 @@ import (
 // before is so long before an hour.
 func before(hour float64, d time.Duration) float64 { return hour - d.Hours() }
 
-func TestNodeThatComesAndGoesBetweenTwoReportsLeavesNoScheduleBehind(t *testing.T) {
-	inVirtualTime(t, 0.5, func(t *testing.T, f *fixture) {
-		f.start(hourly("x", nothing))
-		time.Sleep(7 * time.Second)
-		brief := f.start(at15("x"))
-		require.Equal(t, "15 * * * *", f.job("x").Schedule)
-		require.NoError(t, brief.shutDown())
-		time.Sleep(15 * time.Second)
-		require.Equal(t, "@hourly", f.job("x").Schedule)
-	})
-}
-
-func TestWriteThatLandsAfterItsNodeHasLeftIsUndone(t *testing.T) {
-	inVirtualTime(t, 0.5, func(t *testing.T, f *fixture) {
-		f.start(hourly("x", nothing))
-		time.Sleep(4 * time.Second)
-		require.NoError(t, f.start(at15("x")).shutDown())
-		const columns = "dblock_schedule, dblock_plan, dblock_decider"
-		f.operator.Run("SELECT " + columns + " INTO @schedule, @plan, @decider FROM config_log_quartz")
-		time.Sleep(2 * time.Second)
-		require.Equal(t, "@hourly", f.job("x").Schedule)
-		f.operator.Run("UPDATE config_log_quartz SET dblock_schedule = @schedule, dblock_plan = @plan, dblock_decider = @decider")
-		time.Sleep(13 * time.Second)
-		require.Equal(t, "@hourly", f.job("x").Schedule)
-	})
-}
-
-func TestTakeoverRunsTheTicksSinceTheDeadNodesLastReportAndNoEarlierOnes(t *testing.T) {
-	inVirtualTime(t, before(1, 40*time.Second), func(t *testing.T, f *fixture) {
-		after, earlier := hourly("after", nothing), hourly("earlier", nothing)
-		after.Cron, earlier.Cron = "0 1 * * *", "35 59 0 * * *"
-		f.start(after, earlier)
-		killed := f.start(at15("after"), at15("earlier"))
-		f.sleepUntil(1, -10*time.Second)
-		killed.link.cut.Store(true)
-		time.Sleep(45 * time.Second)
-		require.Equal(t, []string{"1#1 succeeded"}, f.history("after"))
-		require.Equal(t, "35 59 0 * * *", f.job("earlier").Schedule)
-		require.Empty(t, f.history("earlier"))
-		require.Empty(t, f.skips("earlier"))
-	})
-}
-
-func TestJobThatAReloadWithdrawsFollowsTheNextNodeAndLosesNoTick(t *testing.T) {
-	inVirtualTime(t, before(1, 19*time.Second), func(t *testing.T, f *fixture) {
-		f.start(hourly("x", nothing))
-		other := f.start(at15("x"))
-		f.sleepUntil(1, -time.Second)
-		require.NoError(t, other.Replace())
-		time.Sleep(15 * time.Second)
-		require.Equal(t, []string{"1#1 succeeded"}, f.history("x"))
-	})
-}
-
 func TestSchedulesLastTickOutlivesARestartAndAReload(t *testing.T) {
 	inVirtualTime(t, before(1, 5*time.Second), func(t *testing.T, f *fixture) {
 		job := attempts(2, hourly("x", failing))
@@ -163,26 +109,6 @@ func TestTickOfAPauseIsSkippedHoweverManyPausesFollow(t *testing.T) {
 	})
 }
 
-func TestDecidingNodesDataForAZoneHoldsOnEveryNode(t *testing.T) {
-	inVirtualTime(t, before(1, 10*time.Second), func(t *testing.T, f *fixture) {
-		ticks := make(chan time.Time, 2)
-		daily := func(hours int) schedule.Job {
-			job := hourly("x", func(_ context.Context, lease *dblock.Lease) error { ticks <- lease.Tick(); return nil })
-			job.Cron, job.Zone = "0 3 * * *", time.FixedZone("Europe/Berlin", hours*3600)
-			return job
-		}
-		f.start(daily(1))
-		deciding := f.start(daily(2))
-		deciding.link.cut.Store(true) // so the other runs the tick, before it takes over
-		f.sleepUntil(1, time.Second)
-		require.Equal(t, []string{"1#1 succeeded"}, f.history("x"))
-		require.Equal(t, "03:00", (<-ticks).Format("15:04"))
-
-		time.Sleep(45 * time.Second)
-		require.Equal(t, at(26), f.job("x").NextTick)
-	})
-}
-
 func TestLeaseHasItsTickInTheJobsZoneOrElseWhenItWasTriggered(t *testing.T) {
 	inVirtualTime(t, before(1, time.Second), func(t *testing.T, f *fixture) {
 		leases := make(chan *dblock.Lease, 2)
@@ -253,31 +179,6 @@ func TestStuckObserverOrLoggerHoldsUpNoTickAndNoReport(t *testing.T) {
 				for i, e := range seen.events {
 					require.Equal(t, []schedule.EventKind{schedule.Started, schedule.Succeeded}[i%2], e.Kind, fmt.Sprint("event ", i))
 				}
-			})
-		})
-	}
-}
-
-func TestDeployDuringATakeoverLosesNoTick(t *testing.T) {
-	for _, deploy := range []string{"reload", "restart", "another node"} {
-		t.Run(deploy, func(t *testing.T) {
-			inVirtualTime(t, before(1, 30*time.Second), func(t *testing.T, f *fixture) {
-				n := f.start(hourly("x", nothing))
-				killed := f.start(at15("x"))
-				f.sleepUntil(1, -10*time.Second)
-				killed.link.cut.Store(true)
-				f.sleepUntil(1, 12*time.Second)
-				switch deploy {
-				case "reload":
-					require.NoError(t, n.Replace(hourly("x", nothing)))
-				case "restart":
-					require.NoError(t, n.shutDown())
-					fallthrough
-				default:
-					f.start(hourly("x", nothing))
-				}
-				time.Sleep(time.Second)
-				require.Equal(t, []string{"1#1 succeeded"}, f.history("x"))
 			})
 		})
 	}

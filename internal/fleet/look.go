@@ -68,7 +68,8 @@ func (s *Store) look(ctx context.Context, kind wire.Kind, args ...wire.Arg) ([]R
 }
 
 func readRow(from wire.Row) (r Row, err error) {
-	var plan, pauses, triggers, cancelledBy, reason, timetable, covered, takeover sql.NullString
+	var plan, pauses, triggers, cancelledBy, reason, timetable sql.NullString
+	var covered, takeover string // so that a look fails if a kill has emptied them
 	var paused int64
 	err = from.Scan(orNone(&r.Job), &r.Decides, &r.Now, &r.revision, &plan, orNone(&r.Decider),
 		orNone(&r.Accounted), orNone(&r.Next), orNone(&r.Wake), &r.Token, orNone(&r.outcome),
@@ -79,9 +80,9 @@ func readRow(from wire.Row) (r Row, err error) {
 
 	r.planText, r.CancelledBy, r.Skip.Reason, r.Skip.Timetable = plan.String, cancelledBy.String, reason.String, timetable.String
 	r.Triggers = numbers(strings.ReplaceAll(triggers.String, ",", " "))
-	r.Pauses, r.Covered = spans(pauses.String), spans(covered.String)
+	r.Pauses, r.Covered = spans(pauses.String), spans(covered)
 	r.DeciderHeard, r.FirstDeclared = decide.None, decide.Never
-	if times := numbers(takeover.String); len(times) == 2 {
+	if times := numbers(takeover); len(times) == 2 {
 		r.DeciderHeard, r.FirstDeclared = times[0], times[1]
 	}
 	if paused != decide.None {

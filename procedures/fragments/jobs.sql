@@ -47,10 +47,12 @@ WHERE {{same_lock "d" .job}}
   AND {{.condition}}
 {{end}}
 
-{{define "has_live_node"}}
-EXISTS (SELECT 1 FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS j ON j.node = n.node
-         WHERE {{this_lock}}
-           AND {{node_is_live}})
+-- This is a statement of its own: on every server, KILL QUERY can make a subquery find nothing, and report no error.
+{{define "count_live_nodes"}}
+SELECT COUNT(*) INTO v_nodes
+  FROM dblock_nodes AS n FORCE INDEX (by_seen) STRAIGHT_JOIN dblock_node_jobs AS j ON j.node = n.node
+ WHERE {{this_lock}}
+   AND {{node_is_live}};
 {{end}}
 
 -- dblock_triggers has an entry and a comma for each trigger that waits.
