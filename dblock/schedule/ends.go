@@ -35,7 +35,7 @@ type ending struct {
 func (n *node) end(ctx context.Context, s *step) (released bool, doubt wire.Doubt) {
 	run := fleet.Ending{Key: s.Key, Token: s.Grant.Token, Ended: n.published.Load().clockAtMost()}
 	e := &ending{Ending: run, lock: s.entry.lock, done: make(chan struct{})}
-	by := time.Now().Add(timeline.Of(s.entry.TTL).EndWait())
+	by := time.Now().Add(s.endWait(run.Ended))
 	n.post(func() {
 		if len(n.ends.waiting) == 0 || by.Before(n.ends.by) {
 			n.ends.by = by
@@ -56,6 +56,14 @@ func (n *node) end(ctx context.Context, s *step) (released bool, doubt wire.Doub
 	// Its batch may have passed over its row, or failed for another's. If the database is stalled instead, this sits that out.
 	places, doubt, _ := n.member.End(ctx, []fleet.Ending{run}, true)
 	return len(places) > 0, max(doubt, e.doubt)
+}
+
+// endWait is how long the record of a run may be put off. The job's next tick must not find the lock held.
+func (s *step) endWait(ended int64) time.Duration {
+	if s.Claim == nil {
+		return 0
+	}
+	return time.Duration(min(timeline.Of(s.entry.TTL).EndWait().Milliseconds(), (s.Claim.Next-ended)/2)) * time.Millisecond
 }
 
 // nextEnds is when to send a batch.

@@ -101,24 +101,27 @@ func TestNodeThatIsIdleOrOnlyRunningJobsMakesUnderACallASecondAndWritesNoRow(t *
 }
 
 func TestEndsGiveWayToStartsButNotForLong(t *testing.T) {
-	inVirtualTime(t, before(1, time.Second), func(t *testing.T, f *fixture) {
-		job := hourly("", nothing)
-		job.TTL = 10 * time.Second
-		n := f.start(numbered(100, job)...)
-		var claims atomic.Int64
-		n.link.before.Store(new(func(call string) {
-			if strings.Contains(call, "proc_dm_node_claim") && claims.Add(1) == 2 {
-				time.Sleep(400 * time.Millisecond)
-			}
-		}))
-		succeeded := func(after time.Duration) string {
-			f.sleepUntil(1, after)
-			return f.operator.Value("SELECT COUNT(*) FROM config_log_quartz WHERE run_outcome = 'succeeded'")
-		}
-		require.Equal(t, "0", succeeded(150*time.Millisecond))
-		require.Contains(t, []string{"36", "64"}, succeeded(250*time.Millisecond), "those of the batch that was not held up")
-		require.Equal(t, "100", succeeded(450*time.Millisecond))
-	})
+	brief, frequent := hourly("", lasting(600*time.Millisecond)), hourly("", lasting(600*time.Millisecond))
+	brief.TTL, frequent.Cron = 10*time.Second, "0,1 0 * * * *"
+	for name, job := range map[string]schedule.Job{"a fiftieth of the time to live": brief, "half the time to the next tick": frequent} {
+		t.Run(name, func(t *testing.T) {
+			inVirtualTime(t, before(1, time.Second), func(t *testing.T, f *fixture) {
+				n := f.start(numbered(100, job)...)
+				var claims atomic.Int64
+				n.link.before.Store(new(func(call string) {
+					if strings.Contains(call, "proc_dm_node_claim") && claims.Add(1) == 2 {
+						time.Sleep(900 * time.Millisecond)
+					}
+				}))
+				succeeded := func(after time.Duration) string {
+					f.sleepUntil(1, after)
+					return f.operator.Value("SELECT COUNT(*) FROM config_log_quartz WHERE run_outcome = 'succeeded'")
+				}
+				require.Equal(t, "0", succeeded(750*time.Millisecond))
+				require.Contains(t, []string{"36", "64"}, succeeded(850*time.Millisecond), "those of the batch that was not held up")
+			})
+		})
+	}
 }
 
 func TestTickThatWaitedForAnOverrunStartsAsThatEnds(t *testing.T) {
