@@ -58,8 +58,8 @@ func (p past) crash(settings nodeSettings, jobs int, ago time.Duration) error {
 	if settings.Pulse {
 		jobs++
 	}
-	return p.await(`SELECT EXISTS (SELECT 1 FROM dblock_nodes WHERE seen_ms = ? AND declared_ms > 0)
-		AND (SELECT COUNT(*) FROM config_log_quartz WHERE dblock_next_ms IS NOT NULL) >= ?`, at.UnixMilli(), jobs)
+	return p.await(`SELECT (SELECT COUNT(*) FROM dblock_nodes JOIN dblock_node_jobs USING (node) WHERE seen_ms = ?) >= ?
+		AND (SELECT COUNT(*) FROM config_log_quartz WHERE dblock_next_ms IS NOT NULL) >= ?`, at.UnixMilli(), jobs, jobs)
 }
 
 // await polls until a query answers yes.
@@ -179,9 +179,14 @@ func measureCrashes(s *site) error {
 			}
 			err = p.crash(nodeSettings{}, *jobs, time.Duration(left+1)*time.Minute)
 		}
+		var declarations int
+		if err == nil {
+			err = p.db.QueryRow("SELECT COUNT(*) FROM dblock_node_jobs").Scan(&declarations)
+		}
 		if err != nil {
 			return err
 		}
+		fmt.Printf("\nCrashes: %d, which have left %d declarations\n", count, declarations)
 		listings[i] = func() error {
 			cmd := commandOn(p.config.FormatDSN(), "jobs")
 			cmd.Stdout = io.Discard
