@@ -16,7 +16,7 @@ import (
 )
 
 // released is the last version that users may have applied.
-const released = 4
+const released = 6
 
 func main() {
 	changes, err := generate(".", released)

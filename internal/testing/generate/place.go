@@ -89,7 +89,7 @@ func migrationsFor(wanted map[string]string, folder string, released int64) (map
 	for i, migration := range whole {
 		files[migration.Name] = withGuard(whole, i)
 	}
-	// Pin these two in sql/released_test.go when they are released: a fix is then a further file.
+	// These two are released, and pinned in sql/released_test.go: a fix to the pair needs a further file.
 	if _, err := os.Stat(filepath.Join(folder, "lock")); err == nil {
 		files["lock/00002_proc_dm_lock.sql"] = renderAlone(current["proc_dm_lock"])
 		files["lock/00003_proc_dm_unlock.sql"] = renderAlone(current["proc_dm_unlock"])
