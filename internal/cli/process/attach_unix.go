@@ -23,7 +23,7 @@ type attachment struct {
 	witness  *witness    // Nil without a terminal.
 	lent     atomic.Bool // We last gave the terminal to the command.
 
-	signals    chan os.Signal
+	signals    chan os.Signal // Those that we pass on.
 	stops      chan stop
 	heard      chan struct{}
 	quit, done chan struct{}
@@ -36,10 +36,12 @@ type attachment struct {
 	jobControl // Only the loop uses it.
 }
 
+const signalBacklog = 64
+
 func attach(g *group) (*attachment, error) {
 	a := &attachment{
 		group: g, terminal: openTerminal(), passed: map[os.Signal]bool{},
-		signals: make(chan os.Signal, 64), stops: make(chan stop), heard: make(chan struct{}),
+		signals: make(chan os.Signal, signalBacklog), stops: make(chan stop), heard: make(chan struct{}),
 		quit: make(chan struct{}), done: make(chan struct{}),
 	}
 	if a.terminal != nil {
@@ -49,11 +51,10 @@ func attach(g *group) (*attachment, error) {
 			return nil, err
 		}
 	}
-	for _, sig := range slices.Concat(endingSignals, otherSignals) {
-		if !slices.Contains(ignoredOnEntry, sig) {
-			signal.Notify(a.signals, sig)
-		}
-	}
+	a.control = make(chan os.Signal, signalBacklog)
+	listen(a.control, unix.SIGCONT)
+	listen(a.control, stopSignals...)
+	listen(a.signals, slices.Concat(endingSignals, otherSignals)...)
 	// Some programs test for the terminal rather than ask for it, so hand it
 	// over at once if nobody else in the job can want it.
 	if a.wanted = aloneInJob(); a.wanted && a.weHoldTerminal() {
@@ -74,7 +75,9 @@ func (a *attachment) loop() {
 	for {
 		select {
 		case sig := <-a.signals:
-			a.onSignal(sig.(syscall.Signal))
+			a.pass(sig.(syscall.Signal))
+		case sig := <-a.control:
+			a.onControl(sig.(syscall.Signal))
 		case s := <-a.stops:
 			a.onStop(s)
 			a.heard <- struct{}{}
@@ -91,25 +94,15 @@ func (a *attachment) loop() {
 	}
 }
 
-func (a *attachment) onSignal(sig syscall.Signal) {
-	switch {
-	case sig == unix.SIGCONT:
-		a.resume()
-	case asksForTerminal(sig) && (a.commandHoldsTerminal() || a.weHoldTerminal()):
-		a.wanted = false // A neighbour in our pipeline, such as a pager, asks.
-		a.takeTerminal()
-	case asksForTerminal(sig) || sig == unix.SIGTSTP:
-		a.onToldToStop(sig)
-	default:
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.passed[sig] = true
-		a.typedHere = a.typedHere || sig == unix.SIGINT && a.weHoldTerminal()
-		if slices.Contains(endingSignals, sig) {
-			a.group.end(sig)
-		} else {
-			a.group.signal(sig)
-		}
+func (a *attachment) pass(sig syscall.Signal) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.passed[sig] = true
+	a.typedHere = a.typedHere || sig == unix.SIGINT && a.weHoldTerminal()
+	if slices.Contains(endingSignals, sig) {
+		a.group.end(sig)
+	} else {
+		a.group.signal(sig)
 	}
 }
 
@@ -125,7 +118,7 @@ func (a *attachment) commandHoldsTerminal() bool {
 
 func (a *attachment) giveTerminal(pgid int) {
 	a.lent.Store(pgid == a.group.id)
-	despiteTTOU(a.signals, func() { a.terminal.give(pgid) }) // Or only the terminal's holder could do this.
+	despiteTTOU(a.control, func() { a.terminal.give(pgid) }) // Or only the terminal's holder could do this.
 }
 
 // takeTerminal also wakes those in our group that stopped for want of it.
@@ -160,6 +153,7 @@ func (a *attachment) detach(exit *Exit) {
 		a.terminal.close()
 	}
 	signal.Stop(a.signals)
+	signal.Stop(a.control)
 	signal.Ignore(unix.SIGTTOU) // The runtime keeps its handler, under which a write could spin.
 
 	exit.Interrupted = a.typedThere

@@ -23,6 +23,10 @@
 // a script's command has used the terminal, and another part of that script then
 // uses it while the command still runs, the script may stop until "fg".
 //
+// No system call both moves the terminal and wakes a group. So a Ctrl-Z in the
+// instant in which the command is given the terminal can be lost, be obeyed again
+// after "fg", or leave the shell without its terminal.
+//
 // SIGHUP, SIGINT and SIGTSTP stay ignored if they were ignored on entry, and
 // SIGQUIT with SIGINT. The Go runtime forgets that any other signal was.
 //

@@ -25,11 +25,12 @@ const moment = 100 * time.Millisecond
 
 // Under these names the test binary is a program that uses the package.
 var programs = map[string]func() error{
-	"run":        runAttached,
-	"run-frozen": runFrozen,
-	"run-gate":   runGateOnly,
-	"pid1-reap":  reapAsInit,
-	"pid1-plain": killAsInit,
+	"run":         runAttached,
+	"run-backlog": suspendWithBacklog,
+	"run-frozen":  runFrozen,
+	"run-gate":    runGateOnly,
+	"pid1-reap":   reapAsInit,
+	"pid1-plain":  killAsInit,
 }
 
 func TestMain(m *testing.M) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -14,10 +15,8 @@ import (
 
 var (
 	endingSignals = []syscall.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM}
-	otherSignals  = []syscall.Signal{
-		unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGWINCH,
-		unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT,
-	}
+	stopSignals   = []syscall.Signal{unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU}
+	otherSignals  = []syscall.Signal{unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGWINCH}
 
 	ignoredOnEntry []syscall.Signal
 )
@@ -34,6 +33,17 @@ func noteIgnoredSignals() {
 	}
 	if kernelIgnores(unix.SIGTSTP) {
 		ignoredOnEntry = append(ignoredOnEntry, unix.SIGTSTP)
+	}
+}
+
+// listen has the signals sent to heard, but for those that stay ignored.
+func listen(heard chan<- os.Signal, signals ...syscall.Signal) {
+	for _, sig := range signals {
+		if slices.Contains(ignoredOnEntry, sig) {
+			signal.Ignore(sig)
+		} else {
+			signal.Notify(heard, sig)
+		}
 	}
 }
 

@@ -3,6 +3,7 @@
 package process
 
 import (
+	"os"
 	"os/signal"
 	"slices"
 	"syscall"
@@ -17,6 +18,8 @@ import (
 // command gets one SIGCONT for each stop, as it would from a shell, and only
 // when we are ready to hear of the next.
 type jobControl struct {
+	control chan os.Signal // SIGCONT and the stop signals, since we last suspended ourselves.
+
 	wanted   bool           // The command should have the terminal when the job does.
 	stopping syscall.Signal // What to stop with once the command has stopped.
 	woken    bool           // We were suspended since the last retry.
@@ -36,6 +39,18 @@ type jobControl struct {
 type stop struct {
 	pid int
 	sig syscall.Signal
+}
+
+func (a *attachment) onControl(sig syscall.Signal) {
+	switch {
+	case sig == unix.SIGCONT:
+		a.resume()
+	case asksForTerminal(sig) && (a.commandHoldsTerminal() || a.weHoldTerminal()):
+		a.wanted = false // A neighbour in our pipeline, such as a pager, asks.
+		a.takeTerminal()
+	default:
+		a.onToldToStop(sig)
+	}
 }
 
 // onToldToStop stops the command first: it must not run while no lease is renewed.
@@ -85,12 +100,16 @@ func (a *attachment) onTerminalWanted(s stop) {
 
 // suspend stops this process, and returns when it is continued. The command
 // stays stopped until the loop hears of that.
+//
+// One stop answers every request so far. SIGCONT cancels those that the kernel still
+// holds, but not those that the runtime has queued, which would stop us again after "fg".
 func (a *attachment) suspend(sig syscall.Signal, wholeGroup bool) {
-	raise(sig, wholeGroup)
+	signal.Stop(a.control) // Waits until the runtime's queue is empty.
+	a.control = make(chan os.Signal, signalBacklog)
+	listen(a.control, unix.SIGCONT)
+	stopSelf(sig, wholeGroup)
+	listen(a.control, stopSignals...)
 	a.woken, a.nudge, a.orphaned = true, nil, time.After(2*time.Second)
-	if !slices.Contains(ignoredOnEntry, sig) {
-		signal.Notify(a.signals, sig) // On macOS, raise leaves it ignored.
-	}
 }
 
 func (a *attachment) onOrphaned() {

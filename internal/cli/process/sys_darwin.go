@@ -22,18 +22,19 @@ func kernelIgnores(sig syscall.Signal) bool {
 
 func setDefault(sig syscall.Signal) { signal.Reset(sig) }
 
-// raise comes as close to the default action of sig as the runtime allows.
+// raise takes the default action of a signal that ends a process.
 func raise(sig syscall.Signal, wholeGroup bool) {
-	if sig != unix.SIGTSTP && !asksForTerminal(sig) {
-		target := os.Getpid()
-		if wholeGroup {
-			target = 0
-		}
-		setDefault(sig)
-		_ = unix.Kill(target, sig)
-		time.Sleep(time.Second) // Another thread acts on it.
-		return
+	target := os.Getpid()
+	if wholeGroup {
+		target = 0
 	}
+	setDefault(sig)
+	_ = unix.Kill(target, sig)
+	time.Sleep(time.Second) // Another thread acts on it.
+}
+
+// stopSelf comes as close to the default action of sig as the runtime allows. It leaves sig ignored.
+func stopSelf(sig syscall.Signal, wholeGroup bool) {
 	signal.Ignore(sig)
 	if wholeGroup {
 		_ = unix.Kill(0, sig)

@@ -36,18 +36,28 @@ func setDefault(sig syscall.Signal) {
 	sigaction(sig, &action{}, nil)
 }
 
-// raise takes the default action of sig, and then puts the runtime's handler
-// back. The signal is never ignored in between, so none is lost.
+// raise takes the default action of a signal that ends a process.
 func raise(sig syscall.Signal, wholeGroup bool) {
-	var handler action
-	sigaction(sig, &action{}, &handler)
-	defer sigaction(sig, &handler, nil)
+	sigaction(sig, &action{}, nil)
+	if wholeGroup {
+		_ = unix.Kill(0, sig)
+	}
+	whileBlocked(sig, func() { _ = unix.Tgkill(os.Getpid(), unix.Gettid(), sig) }) // It acts before raise returns.
+}
 
-	// A signal to the group may reach another thread, and later. This thread's
-	// own copy acts as it is unblocked, unless a SIGCONT has already cancelled
-	// it. So the process stops exactly once before raise returns.
+// stopSelf stops this process exactly once. It leaves the stop signals to the
+// kernel until the next signal.Notify, so none that comes after the wake-up is lost.
+func stopSelf(sig syscall.Signal, wholeGroup bool) {
+	for _, each := range stopSignals {
+		signal.Ignore(each) // Tells the runtime that a later Notify must put its handler back.
+	}
+	// A signal to the group may reach another thread, and later. This thread's own copy comes
+	// first and acts as it is unblocked, unless a SIGCONT has already cancelled it.
 	whileBlocked(sig, func() {
 		_ = unix.Tgkill(os.Getpid(), unix.Gettid(), sig)
+		for _, each := range stopSignals {
+			sigaction(each, &action{}, nil)
+		}
 		if wholeGroup {
 			_ = unix.Kill(0, sig)
 		}

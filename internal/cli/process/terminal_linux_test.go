@@ -2,6 +2,7 @@ package process
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -225,6 +226,9 @@ func TestCtrlZWorksAsSoonAsTheCommandIsAwake(t *testing.T) {
 			typedAndScripted(t, func(s *session, inScript bool) {
 				s.enter("$RUN sh "+script+".sh", inScript)
 				command, parent := s.started(script)
+				if script == "ask" {
+					s.answer("one") // Until then it may yet stop to wait for the terminal, and so is not awake.
+				}
 				for range 30 {
 					for deadline := time.Now().Add(patience); state(command) == "T"; {
 						require.True(s.t, time.Now().Before(deadline), "the command was not woken")
@@ -235,6 +239,30 @@ func TestCtrlZWorksAsSoonAsTheCommandIsAwake(t *testing.T) {
 			})
 		})
 	}
+}
+
+// suspendWithBacklog stops while a request to stop is still unheard, as when
+// Ctrl-Z is pressed just as the command asks for the terminal.
+func suspendWithBacklog() error {
+	a := &attachment{jobControl: jobControl{control: make(chan os.Signal, signalBacklog)}}
+	listen(a.control, unix.SIGCONT, unix.SIGTSTP)
+	if err := unix.Kill(os.Getpid(), unix.SIGTSTP); err != nil {
+		return err
+	}
+	for len(a.control) == 0 {
+		time.Sleep(time.Millisecond)
+	}
+	a.suspend(unix.SIGTSTP, false)
+	_, err := fmt.Println("heard", unix.SignalName((<-a.control).(unix.Signal)), "first")
+	return err
+}
+
+func TestFgCancelsEarlierRequestsToStop(t *testing.T) {
+	s := newSession(t)
+	s.press("run-backlog\n")
+	s.prompt(148)
+	s.press("fg\n")
+	require.Equal(t, "SIGCONT", s.expect(`heard (\w+) first`)[1])
 }
 
 // A second SIGCONT would undo a Ctrl-Z that came after the first.

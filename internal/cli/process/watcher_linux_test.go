@@ -55,7 +55,7 @@ func runFrozen() error {
 	}
 	closeAll(os.Stdout)
 	p.KillAt(time.Now().Add(moment))
-	raise(unix.SIGSTOP, false)
+	stopSelf(unix.SIGSTOP, false)
 	if exit := p.Wait(); !exit.Expired || exit.Signal != unix.SIGKILL {
 		return fmt.Errorf("got %#v", exit)
 	}

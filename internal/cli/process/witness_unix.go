@@ -46,7 +46,7 @@ func (w *witness) dismiss() (interrupted bool) {
 }
 
 func runWitness() {
-	for _, sig := range slices.Concat(endingSignals, otherSignals) {
+	for _, sig := range slices.Concat(endingSignals, stopSignals, otherSignals) {
 		switch {
 		case asksForTerminal(sig), sig == unix.SIGINT && !signal.Ignored(sig):
 			setDefault(sig)
