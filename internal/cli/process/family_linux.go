@@ -109,15 +109,17 @@ func (f *family) end(sig syscall.Signal) {
 // endStrays is end for a signal that the command's group has had already.
 func (f *family) endStrays(sig syscall.Signal) { f.endStraysAmong(f.members(), sig) }
 
-// endStraysAmong signals a whole group if a member leads it, which also reaches a child that is just being born.
+// endStraysAmong signals a whole group if a member made it, which also reaches a child that is just being born.
 func (f *family) endStraysAmong(members []int, sig syscall.Signal) {
+	signalled := map[int]bool{f.leader: true}
 	for _, pid := range members {
 		group, err := unix.Getpgid(pid)
 		switch {
-		case err != nil || group == f.leader:
-		case group == pid:
+		case err != nil || signalled[group]:
+		case slices.Contains(members, group):
+			signalled[group] = true
 			sendEnding(-group, sig)
-		case !slices.Contains(members, group):
+		default:
 			sendEnding(pid, sig)
 		}
 	}

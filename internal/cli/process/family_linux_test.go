@@ -56,6 +56,17 @@ func TestDescendantsInOtherGroupsAreStoppedToo(t *testing.T) {
 	}
 }
 
+func TestStrayIsStoppedThoughItsGroupsLeaderHasJustGone(t *testing.T) {
+	p, c := start(t, `exec bash -c 'exec 3<&0; `+strayLines["under job control"]+`'`)
+	stray := c.pid()
+	leader, err := unix.Getpgid(stray)
+	require.NoError(t, err)
+	require.Eventually(t, func() bool { return !exists(leader) }, patience, moment/10)
+
+	p.group.family.endStraysAmong([]int{leader, stray}, unix.SIGTERM) // As found while both lived.
+	awaitState(t, stray, "Z")
+}
+
 func TestWaitOutlastsADescendantThatIgnoresTheSignal(t *testing.T) {
 	orphan := func(t *testing.T, prefix string) (wrapper, stray int, c *conversation) {
 		cmd, c := launch(t, `exec run sh -c 'exec 3<&0; echo $$; `+prefix+` timeout 600 `+deafListener+`; true'`)
