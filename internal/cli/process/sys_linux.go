@@ -38,18 +38,22 @@ func setDefault(sig syscall.Signal) {
 
 // raise takes the default action of a signal that ends a process.
 func raise(sig syscall.Signal, wholeGroup bool) {
-	sigaction(sig, &action{}, nil)
+	setDefault(sig)
 	if wholeGroup {
 		_ = unix.Kill(0, sig)
 	}
-	whileBlocked(sig, func() { _ = unix.Tgkill(os.Getpid(), unix.Gettid(), sig) }) // It acts before raise returns.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	_ = unix.Tgkill(os.Getpid(), unix.Gettid(), sig) // Sent to this thread, it acts before raise returns.
 }
 
 // stopSelf stops this process exactly once. It leaves the stop signals to the
 // kernel until the next signal.Notify, so none that comes after the wake-up is lost.
 func stopSelf(sig syscall.Signal, wholeGroup bool) {
+	// The two halves of setDefault go on either side of our own signal. Ignoring
+	// would discard it, and a default action before it could stop us twice.
 	for _, each := range stopSignals {
-		signal.Ignore(each) // Tells the runtime that a later Notify must put its handler back.
+		signal.Ignore(each)
 	}
 	// A signal to the group may reach another thread, and later. This thread's own copy comes
 	// first and acts as it is unblocked, unless a SIGCONT has already cancelled it.
